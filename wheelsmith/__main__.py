@@ -1,0 +1,3 @@
+from wheelsmith.cli.main import main
+
+main()

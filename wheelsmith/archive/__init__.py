@@ -1,0 +1,1 @@
+"""Zip archives and deflate streams. Knows nothing of wheels or ELF."""

@@ -1,0 +1,147 @@
+"""The commands, and the one place where errors become exit codes."""
+
+import dataclasses
+import gc
+import io
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from inspect import Parameter, Signature
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from wheelsmith import api
+from wheelsmith.cli import report
+from wheelsmith.cli.parameters import given_keywords, option_parameters, parameter, switch
+from wheelsmith.cli.progress import ProgressBar
+from wheelsmith.cli.terminal import Terminal
+from wheelsmith.errors import UsageError, WheelsmithError
+from wheelsmith.options import COMMANDS
+
+JSON_FORMAT = 1
+_EXAMPLES = {
+    "bundle": (
+        "--cuda 13.0 torch.whl",
+        "--cuda 13.0 --mode link torch.whl",
+        "vllm.whl --version 1.0.0 --nightly-of torch.whl --pin torch.whl",
+    ),
+    "retag": ("--strip-local dist/*.whl -w pypi/", "--version 2.0.0 --platform-tag auto demo.whl"),
+    "edit": ("demo.whl --add libfix.so=demo/lib/ --build 1", "demo.whl --set-rpath '*.so=$ORIGIN/lib'"),
+    "inspect": ("torch.whl", "--graph demo/_C.so"),
+    "check": ("--max-size 400MiB dist/*.whl", "--pypi --strict --require-gpu sm_90a demo.whl"),
+    "diff": ("dist/demo.whl wheelhouse/demo.whl",),
+}
+
+
+def main() -> None:
+    # A run is short and makes few cycles, but a tuple for each member: collecting would only cost time.
+    gc.disable()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    build_app(sys.argv[1:2])(prog_name="wheelsmith")
+
+
+def build_app(wanted: list[str]) -> typer.Typer:
+    """Declaring options is slow in typer, so only the commands in `wanted` get theirs."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(help="Turn a built wheel into a releasable one.")(_root)
+    for name in COMMANDS:
+        examples = "\n\n".join(f"wheelsmith {name} {arguments}" for arguments in _EXAMPLES[name])
+        register = app.command(name, help=getattr(api, name).__doc__, epilog=f"Examples:\n\n{examples}")
+        register(_command(name, list(_parameters(name)) if name in wanted else []))
+    return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("wheelsmith", version("wheelsmith"))
+        raise typer.Exit
+
+
+def _root(
+    _: bool = typer.Option(False, "--version", help="Show the version.", callback=_show_version, is_eager=True),
+) -> None:
+    pass
+
+
+def _parameters(name: str) -> Iterator[Parameter]:
+    if name == "diff":
+        yield from (
+            parameter(side, str, typer.Argument(metavar=side.upper(), show_default=False)) for side in ("old", "new")
+        )
+    else:
+        metavar = "WHEEL|ELF..." if name == "inspect" else "WHEEL..."
+        yield parameter("wheels", list[str], typer.Argument(metavar=metavar, show_default=False))
+    yield from option_parameters(name)
+    if name == "inspect":
+        yield switch("graph", "Print the dependencies as a Mermaid graph.", "--graph")
+    if name == "diff":
+        yield switch("exit_code", "Exit with 1 if the wheels differ.", "--exit-code")
+    yield switch("as_json", "Print the result as JSON.", "--json")
+    yield switch("quiet", "Print only the result and errors.", "--quiet", "-q")
+    yield switch("verbose", "Print every file and change.", "--verbose", "-v")
+
+
+def _command(name: str, parameters: list[Parameter]) -> Callable[..., None]:
+    def command(**values: Any) -> None:
+        errors = Terminal(sys.stderr)
+        try:
+            status = _run(name, errors, **given_keywords(values))
+            sys.stdout.flush()
+        except WheelsmithError as error:
+            report.error(errors, error)
+            status = 2 if isinstance(error, UsageError) else 1
+        except KeyboardInterrupt:
+            status = 128 + signal.SIGINT
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            status = 1
+        raise typer.Exit(status)
+
+    command.__dict__["__signature__"] = Signature(parameters)
+    command.__annotations__ = {one.name: one.annotation for one in parameters}
+    return command
+
+
+def _run(
+    name: str,
+    errors: Terminal,
+    *,
+    as_json: bool = False,
+    quiet: bool = False,
+    verbose: bool = False,
+    graph: bool = False,
+    exit_code: bool = False,
+    **keywords: Any,
+) -> int:
+    if graph and as_json:
+        raise UsageError("`--graph` and `--json` contradict each other")
+    if "config" not in keywords and Path("pyproject.toml").is_file():
+        keywords["config"] = "pyproject.toml"
+    with closing(ProgressBar()) as bar:
+        outcome = getattr(api, name)(**keywords, progress=bar if errors.is_terminal and not quiet else None)
+    results = outcome if isinstance(outcome, tuple) else (outcome,)
+    if as_json:
+        document = {"format": JSON_FORMAT, "command": name, "results": list(map(dataclasses.asdict, results))}
+        print(json.dumps(document, indent=2, default=os.fspath))
+    view = report.View(None if as_json else Terminal(sys.stdout), None if quiet else errors, verbose, graph)
+    for result in results:
+        view.show(result)
+    failed = any(not result.ok for result in results) if name == "check" else exit_code and not outcome.identical
+    return int(failed)

@@ -1,0 +1,126 @@
+"""Results as text: the result itself on standard output, and what is said about it on standard error."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple, TypeVar
+
+from wheelsmith.cli.terminal import Part, Terminal, counted
+from wheelsmith.errors import WheelsmithError
+from wheelsmith.results import Change, CheckReport, Difference, Inspection, WriteResult
+from wheelsmith.sizes import format_size
+
+Item = TypeVar("Item")
+_MOST_SHOWN = 12
+_MOST_OF_A_CODE = 8
+_LEVEL_STYLES = {"error": "red", "warning": "yellow"}
+_MARKS: dict[str, Part] = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
+
+
+def error(out: Terminal, failure: WheelsmithError) -> None:
+    causes = list(failure.causes)
+    out.paragraph(("error: ", "red"), text=failure.action or causes.pop(0), style="bold")
+    for index, cause in enumerate(causes):
+        out.paragraph(("  cause: " if index == 0 else " " * 9, "red"), text=cause)
+    if failure.hint:
+        out.line()
+        out.paragraph(("hint: ", "cyan"), text=failure.hint)
+
+
+class View(NamedTuple):
+    """`out` is None when JSON has taken its place, and `notes` when the user asked for quiet."""
+
+    out: Terminal | None
+    notes: Terminal | None
+    verbose: bool
+    graph: bool
+
+    def show(self, result: WriteResult | Inspection | CheckReport | Difference) -> None:
+        if isinstance(result, WriteResult):
+            if self.notes:
+                self._summary(self.notes, result)
+            if self.out:
+                self.out.line(str(result.path))
+        elif isinstance(result, Inspection):
+            from wheelsmith.cli import inspection, mermaid
+
+            if self.out:
+                (mermaid.draw if self.graph else inspection.show)(self.out, result, self.verbose)
+            if self.notes:
+                self._warn(self.notes, result.warnings)
+        elif self.out and isinstance(result, CheckReport):
+            self._findings(self.out, result)
+        elif self.out and isinstance(result, Difference):
+            self._difference(self.out, result)
+
+    def _first(self, out: Terminal, items: Sequence[Item], most: int = _MOST_SHOWN) -> Iterator[Item]:
+        """Yields the items to show, then says how many it held back."""
+        shown = len(items) if self.verbose or len(items) <= most + 1 else most
+        yield from items[:shown]
+        if shown < len(items):
+            out.line((f"  … and {len(items) - shown:,} more (-v shows all)", "dim"))
+
+    def _warn(self, out: Terminal, warnings: Sequence[str]) -> None:
+        for warning in self._first(out, warnings):
+            out.paragraph(("warning: ", "yellow"), text=warning)
+
+    def _summary(self, out: Terminal, result: WriteResult) -> None:
+        view = self._replace(verbose=True) if result.dry_run else self
+        size = "" if result.size is None else f" ({format_size(result.size)})"
+        out.line(("Would write " if result.dry_run else "Wrote ", "green"), (result.path.name, "bold"), size)
+        if result.copied:
+            total = format_size(sum(file.size for file in result.copied))
+            out.line(f"Copied {counted(len(result.copied), 'file')} ({total}):")
+        for file in view._first(out, sorted(result.copied, key=lambda file: -file.size)):
+            out.line("  ", ("+ ", "green"), file.member, (f"  {format_size(file.size)}", "dim"))
+            if view.verbose:
+                shadowed = f", not {' or '.join(file.shadowed)}" if file.shadowed else ""
+                out.paragraph("      ", text=f"{file.reason}; from {file.source}{shadowed}", style="dim")
+        left_out = sorted(
+            (one.reason, one.library) for one in result.left_out if view.verbose or one.supplier != "system"
+        )
+        for reason, group in groupby(left_out, key=lambda pair: pair[0]):
+            out.paragraph("Left out: ", text=f"{', '.join(name for _, name in group)} ({reason})")
+        in_metadata = [change for change in result.changes if change.member in ("METADATA", "WHEEL")]
+        in_files = result.changes[len(in_metadata) :]
+        view._changes(out, result.changes if view.verbose else in_metadata)
+        if in_files and not view.verbose:
+            out.line(
+                f"Changed {counted(len({change.member for change in in_files}), 'file')}", (" (-v shows how)", "dim")
+            )
+        view._warn(out, result.warnings)
+        for hint in result.hints:
+            out.paragraph(("hint: ", "cyan"), text=hint)
+
+    def _changes(self, out: Terminal, changes: Sequence[Change]) -> None:
+        for member, group in groupby(changes, key=lambda change: change.member):
+            out.line(member, ":")
+            for change in group:
+                status = "added" if change.old is None else "removed" if change.new is None else "changed"
+                text = " -> ".join(value for value in (change.old, change.new) if value is not None)
+                out.paragraph("  ", _MARKS[status], f" {change.what}: ", text=text)
+
+    def _findings(self, out: Terminal, result: CheckReport) -> None:
+        levels = Counter(finding.level for finding in result.findings)
+        counts = ", ".join(counted(levels[level], level) for level in ("error", "warning") if levels[level])
+        verdict = ("ok", "green") if result.ok else ("failed", "red")
+        out.line((result.path.name, "bold"), ": ", verdict, f" ({counts})" if counts else "")
+        for _, group in groupby(result.findings, key=lambda finding: finding.code):
+            findings = list(group)
+            for finding in self._first(out, findings, _MOST_OF_A_CODE):
+                out.paragraph(
+                    "  ", (f"{finding.level}[{finding.code}]", _LEVEL_STYLES[finding.level]), " ", text=finding.message
+                )
+            out.paragraph(("    hint: ", "cyan"), text=findings[0].hint)
+
+    def _difference(self, out: Terminal, result: Difference) -> None:
+        out.line(("- ", "red"), result.old.name, (f"  {format_size(result.old_size)}", "dim"))
+        out.line(("+ ", "green"), result.new.name, (f"  {format_size(result.new_size)}", "dim"))
+        self._changes(out, result.changes)
+        if result.members:
+            out.line("Members:")
+        for member in self._first(out, result.members, 5 * _MOST_SHOWN):
+            sizes = " -> ".join(format_size(size) for size in (member.old_size, member.new_size) if size is not None)
+            out.line("  ", _MARKS[member.status], " ", member.member, (f"  {sizes}", "dim"))
+        same = counted(result.unchanged_members, "member")
+        out.line(f"No difference in {same}" if result.identical else f"Unchanged: {same}")

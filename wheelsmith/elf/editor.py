@@ -1,0 +1,94 @@
+"""Changes names and search paths in an ELF file, as a few overwrites and a tail."""
+
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from wheelsmith.elf import records as elf
+from wheelsmith.elf.facts import Links, dynamic_names, has_executable_stack, read_links
+from wheelsmith.elf.image import Image, Source, encode
+from wheelsmith.elf.layout import Layout, Write
+from wheelsmith.elf.records import Dynamic
+from wheelsmith.errors import ElfError
+
+
+class Edit(NamedTuple):
+    """`links` is what the dynamic section must say. `renamed` tells which version needs follow a new name."""
+
+    links: Links
+    renamed: Mapping[str, str]
+    clear_execstack: bool = False
+
+
+class _Strings:
+    """Linkers let strings share their ends, so the table is only ever appended to."""
+
+    def __init__(self, image: Image, known: dict[int, str]) -> None:
+        self._size = len(image.string_table)
+        self._known = {index: encode(text) for index, text in known.items()}
+        self._indexes = {text: index for index, text in self._known.items()}
+        self.added = bytearray()
+
+    def index(self, text: str) -> int:
+        wanted = encode(text)
+        if wanted not in self._indexes:
+            self._indexes[wanted] = self._as_suffix(wanted) or self._append(wanted)
+        return self._indexes[wanted]
+
+    def _as_suffix(self, wanted: bytes) -> int | None:
+        for index, text in self._known.items():
+            if text.endswith(wanted):
+                return index + len(text) - len(wanted)
+        return None
+
+    def _append(self, wanted: bytes) -> int:
+        self.added += wanted + b"\0"
+        return self._size + len(self.added) - len(wanted) - 1
+
+
+def plan_edit(source: Source, edit: Edit) -> list[Write]:
+    """The writes that make the edit: none if the file is right already."""
+    image = Image(source)
+    if not image.dynamic or not image.string_table:
+        raise ElfError("it is not dynamically linked")
+    layout = Layout(image)
+    need_files = image.strings(need.file for _, need, _ in image.version_needs)
+    strings = _Strings(image, dynamic_names(image) | need_files)
+    old = read_links(image)
+    for offset, need, _ in image.version_needs:
+        library = need_files[need.file]
+        if library in edit.renamed:
+            layout.overwrite(
+                offset, image.formats.verneed.pack(need._replace(file=strings.index(edit.renamed[library])))
+            )
+        elif library in old.needed and library not in edit.links.needed:
+            raise ElfError(f"it needs symbol versions of `{library}`, which therefore cannot be dropped")
+    if edit.links != old:
+        layout.dynamic = _dynamic_entries(image, edit.links, strings)
+    if edit.clear_execstack and has_executable_stack(image):
+        layout.clear_execstack()
+    try:
+        return layout.writes(bytes(strings.added))
+    except struct.error as error:
+        raise ElfError("its address space has no room for another segment") from error
+
+
+def verify_edit(source: Source, edit: Edit) -> None:
+    """Read the edited file back, and compare it with what was asked."""
+    image = Image(source)
+    need_files = image.strings(need.file for _, need, _ in image.version_needs).values()
+    stale = set(need_files) & set(edit.renamed) - set(edit.renamed.values())
+    if read_links(image) != edit.links or stale or (edit.clear_execstack and has_executable_stack(image)):
+        raise ElfError("after editing, it does not read back as planned")
+
+
+def _dynamic_entries(image: Image, links: Links, strings: _Strings) -> list[Dynamic]:
+    names = [(elf.DT_NEEDED, name) for name in links.needed]
+    if links.soname is not None:
+        names.append((elf.DT_SONAME, links.soname))
+    for tag, path in ((elf.DT_RPATH, links.rpath), (elf.DT_RUNPATH, links.runpath)):
+        if path is not None:
+            names.append((tag, ":".join(path)))
+    replaced = (elf.DT_NEEDED, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH)
+    kept = [entry for entry in image.dynamic if entry.tag not in replaced]
+    return [Dynamic(tag, strings.index(text)) for tag, text in names] + kept

@@ -1,0 +1,141 @@
+"""What the loader and the platform policies need to know about an ELF file."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelsmith.elf import records as elf
+from wheelsmith.elf.image import Image, Source, decode
+from wheelsmith.elf.symbols import Imports, read_imports
+from wheelsmith.errors import ElfError
+
+# (e_machine, bits, little-endian), named as in platform tags.
+_ARCHITECTURES = {
+    (3, 32, True): "i686",
+    (20, 32, False): "ppc",
+    (21, 64, False): "ppc64",
+    (21, 64, True): "ppc64le",
+    (22, 64, False): "s390x",
+    (40, 32, True): "armv7l",
+    (62, 64, True): "x86_64",
+    (183, 64, True): "aarch64",
+    (243, 64, True): "riscv64",
+    (258, 64, True): "loongarch64",
+}
+_NT_GNU_PROPERTY, _X86_ISA_NEEDED = 5, 0xC0008002
+_DF_1_PIE = 0x08000000
+_SMALLEST_PAGE = 4096
+_LONGEST_NOTES = 1 << 16
+_NAME_TAGS = (elf.DT_NEEDED, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH)
+
+
+class Links(NamedTuple):
+    """The names in the dynamic section. A search path is None when its tag is absent."""
+
+    soname: str | None
+    needed: tuple[str, ...]
+    rpath: tuple[str, ...] | None
+    runpath: tuple[str, ...] | None
+
+    @property
+    def search_path(self) -> tuple[str, ...]:
+        """RUNPATH makes the loader ignore RPATH."""
+        return self.runpath if self.runpath is not None else self.rpath or ()
+
+
+class Facts(NamedTuple):
+    architecture: str
+    is_dynamic: bool
+    is_library: bool
+    interpreter: str | None
+    links: Links
+    imports: Imports
+    executable_stack: bool
+    misaligned: bool
+    packed_relocations: bool
+    isa_level: int
+
+
+def read_facts(source: Source) -> Facts | None:
+    """None for ELF files that no loader takes: object files, core dumps, debug files and GPU code."""
+    image = Image(source)
+    header, formats = image.header, image.formats
+    architecture = _ARCHITECTURES.get((header.machine, formats.bits, formats.little_endian))
+    if architecture is None or header.type not in (elf.ET_EXEC, elf.ET_DYN) or _is_debug_file(image):
+        return None
+    if any(load.filesz and load.offset + load.filesz > source.size for load in image.loads):
+        raise ElfError("it is truncated: a segment lies past the end of the file")
+    interpreter = image.segment(elf.PT_INTERP)
+    interpreter_path = decode(image.read(interpreter.offset, interpreter.filesz).rstrip(b"\0")) if interpreter else None
+    isa_level = _isa_level(image) if architecture == "x86_64" else 1
+    links = read_links(image)
+    is_program = image.tags.get(elf.DT_FLAGS_1, 0) & _DF_1_PIE or (interpreter and not links.soname)
+    return Facts(
+        architecture=architecture,
+        is_dynamic=bool(image.dynamic),
+        is_library=header.type == elf.ET_DYN and bool(image.dynamic) and not is_program,
+        interpreter=interpreter_path,
+        links=links,
+        imports=read_imports(image),
+        executable_stack=has_executable_stack(image),
+        misaligned=any((load.vaddr - load.offset) % max(load.align, _SMALLEST_PAGE) for load in image.loads),
+        packed_relocations=elf.DT_RELR in image.tags,
+        isa_level=isa_level,
+    )
+
+
+def dynamic_names(image: Image) -> dict[int, str]:
+    return image.strings(entry.val for entry in image.dynamic if entry.tag in _NAME_TAGS)
+
+
+def read_links(image: Image) -> Links:
+    names = dynamic_names(image)
+    soname, rpath, runpath = (names[image.tags[tag]] if tag in image.tags else None for tag in _NAME_TAGS[1:])
+    needed = tuple(names[entry.val] for entry in image.dynamic if entry.tag == elf.DT_NEEDED)
+    return Links(soname, needed, _split(rpath), _split(runpath))
+
+
+def has_executable_stack(image: Image) -> bool:
+    if stack := image.segment(elf.PT_GNU_STACK):
+        return bool(stack.flags & elf.PF_X)
+    # Without the header, glibc assumes an executable stack on x86.
+    return bool(image.dynamic) and image.header.machine in (3, 62)
+
+
+def _split(path: str | None) -> tuple[str, ...] | None:
+    if path is None:
+        return None
+    return tuple(path.split(":")) if path else ()
+
+
+def _is_debug_file(image: Image) -> bool:
+    dynamic = image.segment(elf.PT_DYNAMIC)
+    if dynamic is None:
+        return not image.loads
+    return not dynamic.filesz or any(
+        section.type == elf.SHT_NOBITS and section.addr == dynamic.vaddr and section.size == dynamic.memsz
+        for section in image.sections
+    )
+
+
+def _isa_level(image: Image) -> int:
+    """The x86-64 micro-architecture level that the file says it needs."""
+    for properties in _gnu_properties(image):
+        position = 0
+        while position + 12 <= len(properties):
+            kind, size, value = image.formats.numbers("I", properties[position : position + 12])
+            if kind == _X86_ISA_NEEDED:
+                return max((value & 0xF).bit_length(), 1)
+            position += 8 + elf.align_up(size, 8)
+    return 1
+
+
+def _gnu_properties(image: Image) -> Iterator[bytes]:
+    holders = [s for s in image.segments if s.type in (elf.PT_GNU_PROPERTY, elf.PT_NOTE) and s.align == 8]
+    for segment in holders[:4]:
+        notes, position = image.source.read(segment.offset, min(segment.filesz, _LONGEST_NOTES)), 0
+        while position + 16 <= len(notes):
+            name_size, size, kind = image.formats.numbers("I", notes[position : position + 12])
+            start = elf.align_up(position + 12 + name_size, 8)
+            if kind == _NT_GNU_PROPERTY and notes[position + 12 : position + 16] == b"GNU\0":
+                yield notes[start : start + size]
+            position = elf.align_up(start + size, 8)

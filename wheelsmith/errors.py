@@ -1,0 +1,75 @@
+"""Every failure that a user can cause is one of these."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class WheelsmithError(Exception):
+    """What failed (`action`), why (`causes`), and what to try (`hint`)."""
+
+    def __init__(self, *causes: str, hint: str | None = None) -> None:
+        super().__init__(*causes)
+        self.causes = causes
+        self.hint = hint
+        self.action: str | None = None
+
+    @property
+    def cause(self) -> str:
+        return "\n".join(self.causes)
+
+    def __str__(self) -> str:
+        return f"{self.action}: {self.cause}" if self.action else self.cause
+
+
+class UsageError(WheelsmithError):
+    """Options that do not exist, have the wrong type, or contradict each other."""
+
+
+class OptionError(WheelsmithError):
+    """An option's value is invalid, or does not fit the wheel."""
+
+
+class ConfigError(WheelsmithError):
+    """A configuration or stack file is invalid."""
+
+
+class InvalidWheelError(WheelsmithError):
+    """An input is damaged, or is no wheel."""
+
+
+class ElfError(WheelsmithError):
+    """An ELF file is damaged, or cannot be edited safely."""
+
+
+class LimitError(WheelsmithError):
+    """An input is past one of the documented limits."""
+
+
+class MissingLibraryError(WheelsmithError):
+    """Nothing supplies a library, a symbol or a library's data."""
+
+
+class PlatformTagError(WheelsmithError):
+    """The binaries contradict a platform tag."""
+
+
+class ToolError(WheelsmithError):
+    """pip or strip is missing, or failed."""
+
+
+class FileError(WheelsmithError):
+    """A file cannot be read or written."""
+
+
+@contextmanager
+def failing_as(action: str) -> Iterator[None]:
+    """Say what was being done when an error escapes, and turn the system's errors into ours."""
+    try:
+        try:
+            yield
+        except OSError as error:
+            where = f": `{error.filename}`" if error.filename else ""
+            raise FileError(f"{error.strerror or error}{where}") from error
+    except WheelsmithError as error:
+        error.action = error.action or action
+        raise

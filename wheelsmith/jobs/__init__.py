@@ -1,0 +1,1 @@
+"""What each command decides: a plan for the writers, a report for the readers."""

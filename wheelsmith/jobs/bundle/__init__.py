@@ -1,0 +1,1 @@
+"""`bundle`: makes a wheel load where its build machine's libraries are absent."""

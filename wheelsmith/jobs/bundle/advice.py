@@ -1,0 +1,122 @@
+"""What `bundle` tells the user: why it refuses, what it left out, and what deserves a second look."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from wheelsmith.contents import Contents
+from wheelsmith.errors import MissingLibraryError, OptionError
+from wheelsmith.jobs.bundle.arrangement import Arrangement
+from wheelsmith.linking.finder import Finder
+from wheelsmith.linking.graph import Binary, Graph
+from wheelsmith.linking.releases import requirement_on
+from wheelsmith.linking.stacks import fill
+from wheelsmith.linking.supply import WheelSupply
+from wheelsmith.plan import Plan
+from wheelsmith.results import LeftOut
+
+_MOST_NAMED = 3
+
+
+def _some(names: list[str]) -> str:
+    rest = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(f"`{name}`" for name in names[:_MOST_NAMED]) + rest
+
+
+def ensure_right_release(supply: WheelSupply, needs: Iterable[tuple[Binary, str]]) -> None:
+    for binary, library in needs:
+        if contradiction := supply.contradiction(library):
+            raise OptionError(
+                f"`{binary.label}` needs {contradiction}",
+                hint="Pass the version that the wheel was built with, or `auto`",
+            )
+
+
+def ensure_nothing_missing(graph: Graph, finder: Finder, supply: WheelSupply) -> None:
+    needers: dict[str, list[str]] = {}
+    for binary, link in graph.edges():
+        if link.supplier == "missing" and link.relation in ("needed", "dlopen"):
+            needers.setdefault(link.name, []).append(binary.label)
+    if not needers:
+        return
+    causes = []
+    for name, labels in sorted(needers.items()):
+        causes.append(f"`{name}` is missing, and {_some(labels)} need{'s' * (len(labels) == 1)} it")
+        causes += [f"  skipped: {text}" for text in dict.fromkeys(finder.rejected.get(name, []))]
+    searched = dict.fromkeys(label for name in sorted(needers) for label in finder.searched.get(name, []))
+    components = [supply.stacks.component_of(name) for name in needers]
+    hint = "Pass `--from <folder or wheel>`, or `--provided-by` if another wheel has it, or `--exclude` to leave it out"
+    if any(component and component.has_wheels for component in components):
+        hint = (
+            "Pass `--from <folder or wheel>`, or `--fetch` to download the vendor's wheels, "
+            "or `--mode link` to depend on them"
+        )
+    raise MissingLibraryError(*causes, f"searched: {', '.join(searched) or 'nowhere'}", hint=hint)
+
+
+def with_advice(plan: Plan, arrangement: Arrangement, contents: Contents) -> Plan:
+    links = (link for binary in arrangement.binaries for link in arrangement.graph.links[binary] if not link.target)
+    left_out = {link.name: LeftOut(link.name, link.supplier, link.why) for link in links}
+    plan = plan._replace(left_out=tuple(left_out[name] for name in sorted(left_out)))
+    return plan.warning(*dict.fromkeys(_warnings(arrangement, contents))).hinting(*_hints(plan, arrangement))
+
+
+def _warnings(arrangement: Arrangement, contents: Contents) -> Iterator[str]:
+    architecture = arrangement.graph.target.architecture
+    if foreign := [name for name, facts in contents.binaries.items() if facts.architecture != architecture]:
+        yield f"left alone, as not built for {architecture}: {_some(foreign)}"
+    for binary in arrangement.binaries:
+        member = arrangement.members[binary]
+        if binary.facts.executable_stack and binary.facts.is_library:
+            yield (
+                f"`{member}` asks for an executable stack, so glibc 2.41 and later will not load it; "
+                "if it needs none, clear that with `wheelsmith edit --clear-execstack`"
+            )
+        if binary.source and arrangement.is_editable(binary) and _has_checksum(binary):
+            yield f"`{member}` is edited, so its FIPS self-test will fail; `--exclude` would use the system's copy"
+        for link in arrangement.graph.links[binary]:
+            if link.supplier == "missing":
+                yield f"`{link.name}` was not found, and `{binary.plain_name}` opens it for some of its features"
+    yield from _release_mismatches(arrangement)
+
+
+def _has_checksum(copy: Binary) -> bool:
+    return any(
+        Path(path).with_name(f".{Path(path).name}.hmac").exists()
+        for path in (copy.label, copy.source and copy.source.real_path)
+        if path
+    )
+
+
+def _release_mismatches(arrangement: Arrangement) -> Iterator[str]:
+    """A companion with the minor in its name shows which release the copies really are."""
+    supply = arrangement.supply
+    for copy in arrangement.copies:
+        component = supply.stacks.component_of(copy.plain_name)
+        release = component and supply.release(component.stack)
+        opened = [link.name for link in arrangement.graph.links[copy] if link.relation == "dlopen"]
+        for template in supply.stacks.rule("preload", copy.plain_name):
+            if component and release and opened and fill(template, **release._asdict()) not in (None, *opened):
+                yield f"`{copy.label}` opens `{opened[0]}`, so it is not from {component.stack.title} {release}"
+
+
+def _hints(plan: Plan, arrangement: Arrangement) -> Iterator[str]:
+    supply = arrangement.supply
+    components = {copy.plain_name: supply.stacks.component_of(copy.plain_name) for copy in arrangement.copies}
+    redundant = {
+        requirement.name
+        for name, component in components.items()
+        if component
+        and (requirement := requirement_on(component, supply.majors_for(component, name), supply.requirements))
+    }
+    if redundant:
+        flags = " ".join(f"--drop-requires {name}" for name in sorted(redundant))
+        yield f"The wheel now holds libraries that it also requires. To drop those requirements, add: {flags}"
+    for copy in arrangement.copies:
+        if arrangement.is_renamed(copy) and supply.stacks.listed("one-per-process", copy.plain_name):
+            yield (
+                f"`{copy.plain_name}` works best with one copy per process; "
+                f"`--keep-name '{re.sub(r'[.]so.*', '*', copy.plain_name)}'` lets other wheels share it"
+            )
+    if any(left.supplier == "excluded" for left in plan.left_out):
+        yield "The platform tag does not vouch for the excluded libraries"

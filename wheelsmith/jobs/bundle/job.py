@@ -1,0 +1,171 @@
+"""Resolves a wheel's libraries, then has each step add its part to the plan."""
+
+import platform
+from pathlib import Path
+
+from wheelsmith.contents import Contents
+from wheelsmith.errors import MissingLibraryError, OptionError
+from wheelsmith.jobs.bundle import advice, tags
+from wheelsmith.jobs.bundle.arrangement import Arrangement
+from wheelsmith.jobs.bundle.kernel_data import parse_gfx, with_kernel_data
+from wheelsmith.jobs.bundle.paths import with_libraries
+from wheelsmith.jobs.bundle.provenance import with_provenance
+from wheelsmith.jobs.bundle.provided import Provided
+from wheelsmith.jobs.bundle.strip import strip_binaries
+from wheelsmith.jobs.writing import Job
+from wheelsmith.linking.finder import Finder
+from wheelsmith.linking.graph import Graph, Target
+from wheelsmith.linking.host import Host
+from wheelsmith.linking.installed import binaries_for, needed_by
+from wheelsmith.linking.places import Candidate, Folder
+from wheelsmith.linking.policy import choose_target, is_libc, parse_linux_tag
+from wheelsmith.linking.providers import provider_at
+from wheelsmith.linking.resolve import Resolver
+from wheelsmith.linking.sources import Sources
+from wheelsmith.linking.supply import Supply, WheelSupply
+from wheelsmith.linking.symbols import missing_symbols
+from wheelsmith.option_kinds import as_path
+from wheelsmith.options import BundleOptions
+from wheelsmith.patterns import PatternUse, matches_any
+from wheelsmith.plan import Plan
+from wheelsmith.wheel import requirements
+from wheelsmith.workers import Workers
+
+_MOST_SYMBOLS_NAMED = 10
+_UNDERLINKED = (
+    "libc.so.6",
+    "libm.so.6",
+    "libstdc++.so.6",
+    "libgcc_s.so.1",
+    "libpthread.so.0",
+    "libdl.so.2",
+    "librt.so.1",
+)
+
+
+class Bundle(Job):
+    verb = "bundle"
+    reads_elf = True
+
+    def __init__(self, options: BundleOptions, workers: Workers) -> None:
+        super().__init__(options, workers)
+        self._options = options
+        self._plat = tags.parse_plat(options.plat)
+        self._gfx = parse_gfx(options.gfx)
+        if options.sysroot and not options.sysroot.is_dir():
+            raise OptionError(f"`--sysroot {options.sysroot}` is not a folder")
+        self._supply = Supply(options)
+        self._sources = Sources(options.sources, Host(options.sysroot, options.ldpaths), workers, options.fetch)
+        self._supply.vendor_wheels = [provider_at(place) for place in self._sources.given if place.wheel]
+        self._soft_use = PatternUse()
+
+    def close(self) -> None:
+        self._sources.close()
+
+    def closing_warnings(self) -> list[str]:
+        return [f"{text}. {hint}" if hint else text for text, hint in self._soft_use.unused()]
+
+    def apply(self, plan: Plan, contents: Contents) -> Plan:
+        options = self._options
+        target = self._target(plan, contents)
+        if target is None:
+            return plan
+        own = binaries_for(contents, target)
+        supply = WheelSupply(self._supply, plan.name, requirements.unconditional(plan.metadata), needed_by(own), True)
+        for stack in self._supply.automatic:
+            supply.detect(stack, self._sources.releases_of(stack))
+        advice.ensure_right_release(supply, [(binary, name) for binary in own for name in binary.facts.links.needed])
+
+        self.workers.begin("Reading libraries", 0)
+        finder = Finder(self._sources, supply, target)
+        resolver = Resolver(own, target, supply, self.workers, finder)
+        self._include(resolver, finder, supply, target)
+        graph = resolver.resolve()
+        advice.ensure_right_release(supply, [(binary, link.name) for binary, link in graph.edges()])
+        advice.ensure_nothing_missing(graph, finder, supply)
+        self._ensure_symbols(graph)
+        self._note_patterns(graph)
+
+        plan = tags.with_platform_tags(plan, graph, self._plat, options)
+        provided = Provided(graph, supply, self._gfx)
+        arrangement = Arrangement(plan, graph, supply, options, self._gfx)
+        if options.strip:
+            strip_binaries(arrangement, self._sources)
+        plan = with_libraries(plan, arrangement, provided, self._sources)
+        plan, data = with_kernel_data(plan, arrangement, self._gfx, self._sources)
+        plan = with_provenance(provided.with_requirements(plan), arrangement, data, self._sources)
+        return advice.with_advice(plan, arrangement, contents)
+
+    def _target(self, plan: Plan, contents: Contents) -> Target | None:
+        """None if the wheel is to pass through as it is."""
+        claimed = plan.name.tags.platform
+        if foreign := [tag for tag in claimed if tag != "any" and not parse_linux_tag(tag)]:
+            raise OptionError(
+                f"it is tagged {min(foreign)}, and `bundle` handles Linux wheels only",
+                hint="Use delocate on macOS and delvewheel on Windows",
+            )
+        if not contents.binaries and not self._options.include:
+            if self._options.allow_pure_python_wheel:
+                return None
+            raise OptionError(
+                "it has no ELF binary, so there is nothing to bundle",
+                hint="If the build was meant to be pure Python, pass `--allow-pure-python-wheel`, or use `retag`",
+            )
+        binaries = contents.binaries.values()
+        for claims in ([self._plat] if self._plat else [], claimed, [f"linux_{platform.machine()}"]):
+            if claims and (target := choose_target(binaries, claims)):
+                return target._replace(libc=target.libc or (choose_target(binaries, claimed) or target).libc)
+        raise OptionError("nothing tells which architecture it is for", hint="Pass `--plat`")
+
+    def _include(self, resolver: Resolver, finder: Finder, supply: WheelSupply, target: Target) -> None:
+        for pattern in self._options.include:
+            if "/" in pattern:
+                paths = _paths_like(pattern)
+                offers = {
+                    path.name: finder.take(Candidate(Folder(path.parent, "--include"), str(path))) for path in paths
+                }
+                names = list(offers)
+            else:
+                offers = {}
+                names = sorted({*finder.names_like(pattern, None), *resolver.names_inside(pattern)})
+            is_glob = names != [pattern.rpartition("/")[2]]
+            taken = False
+            for name in names:
+                offer, barred = offers.get(name), supply.never_bundled(name, "dlopen", target.libc)
+                if barred and (barred.supplier != "system" or is_libc(name) or is_glob):
+                    offer = f"is never bundled: {barred.why}"
+                if not isinstance(offer, str):
+                    taken |= resolver.include(name, offer)
+                elif not is_glob:
+                    raise OptionError(f"`--include {pattern}` {offer}")
+            self._soft_use.note("--include", pattern, taken, [] if taken else finder.names_on_offer())
+
+    def _ensure_symbols(self, graph: Graph) -> None:
+        if not any(link.provision and link.provision.file for _, link in graph.edges()):
+            return
+        folders = self._sources.host.loader_folders(None, graph.target)
+        system = [found for name in _UNDERLINKED for found in next(filter(None, (f.lookup(name) for f in folders)), [])]
+        if missing := list(missing_symbols(graph, system)):
+            causes = list(map(str, missing[:_MOST_SYMBOLS_NAMED]))
+            more = [f"and {len(missing) - len(causes)} more"] if len(missing) > len(causes) else []
+            raise MissingLibraryError(*causes, *more, hint="Pass the provider's wheel that this one was built against")
+
+    def _note_patterns(self, graph: Graph) -> None:
+        links = graph.every_link()
+        names = {spelling for link in links for spelling in (link.name, link.name.rpartition("/")[2])}
+        copied = {link.name.rpartition("/")[2] for link in links if link.target}
+        for flag, patterns, known in (
+            ("--exclude", self._options.exclude, names),
+            ("--keep-name", self._options.keep_name, copied),
+        ):
+            for pattern in patterns:
+                self._soft_use.note(flag, pattern, any(matches_any(name, [pattern]) for name in known), known)
+
+
+def _paths_like(pattern: str) -> list[Path]:
+    path = as_path(pattern)
+    if path.exists():
+        return [path]
+    if not set("*?[") & set(pattern):
+        raise MissingLibraryError(f"`--include {pattern}` does not exist")
+    return sorted(Path(path.anchor).glob(str(path.relative_to(path.anchor))))

@@ -1,0 +1,50 @@
+"""The platform tags of a bundled wheel."""
+
+from wheelsmith.errors import OptionError, PlatformTagError
+from wheelsmith.linking.graph import Graph
+from wheelsmith.linking.policy import parse_linux_tag, policy_of
+from wheelsmith.linking.verdict import Judge
+from wheelsmith.options import BundleOptions
+from wheelsmith.plan import Plan
+
+
+def parse_plat(text: str | None) -> str | None:
+    if text is None or text == "auto":
+        return None
+    if parse_linux_tag(text) is None:
+        raise OptionError(f"`--plat {text}` is not a Linux platform tag", hint="Write it as `manylinux_2_28_x86_64`")
+    return text
+
+
+def with_platform_tags(plan: Plan, graph: Graph, plat: str | None, options: BundleOptions) -> Plan:
+    judge, old = Judge(graph, check_isa=not options.disable_isa_ext_check), plan.name.tags.platform
+    verdict = judge.best(old | {plat or ""})
+    best = set(verdict.policy.tags) if verdict.policy else set()
+    isa_hint = (
+        "Pass `--disable-isa-ext-check` if all your users have one" if "processor" in (verdict.reason or "") else None
+    )
+    if plat:
+        if not options.no_verify and (objection := judge.objection_to(plat)):
+            hint = (
+                verdict.policy
+                and f"The most portable true tag is {verdict.policy.tags[0]}; an older one needs an older system"
+            )
+            raise PlatformTagError(f"{plat} cannot be met: {objection}", hint=hint or isa_hint)
+        claim = parse_linux_tag(plat)
+        policy = claim and policy_of(claim)
+        is_better = policy and verdict.policy and verdict.policy.version < policy.version
+        new = {plat, *(policy.tags if policy else ())} | (best if is_better and not options.only_plat else set())
+    elif best or options.no_update_tags:
+        new = best
+    else:
+        raise PlatformTagError(f"no manylinux or musllinux tag is true: {verdict.reason}", hint=isa_hint)
+    if options.no_update_tags:
+        return plan
+    for tag in sorted(old - new):
+        if tag == "any":
+            plan = plan._replace(wheel_file=plan.wheel_file.with_values("Root-Is-Purelib", ["false"]))
+        elif objection := judge.objection_to(tag):
+            plan = plan.warning(f"the tag {tag} is dropped: {objection}")
+        elif not tag.startswith("linux_"):
+            new.add(tag)
+    return plan.on_platforms(frozenset(new))

@@ -1,0 +1,78 @@
+"""The rules that the user states: a size budget, symbols and GPU targets."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import translate
+from heapq import nlargest
+
+from wheelsmith.archive.format import STORED
+from wheelsmith.contents import Contents
+from wheelsmith.elf.image import Image
+from wheelsmith.elf.symbols import defined_names
+from wheelsmith.jobs.check.findings import finding
+from wheelsmith.jobs.gpu import summed, targets_of
+from wheelsmith.opening import Wheel
+from wheelsmith.options import CheckOptions
+from wheelsmith.patterns import matching_members, split_list, split_pair
+from wheelsmith.results import Finding
+from wheelsmith.sizes import format_size, parse_size
+from wheelsmith.workers import Workers
+
+_MOST_NAMED = 5
+
+
+def too_large(wheel: Wheel, limit: int, what: str) -> Iterator[Finding]:
+    if wheel.file.size > limit:
+        largest = nlargest(_MOST_NAMED, wheel.entries.items(), key=lambda item: item[1].packed_size)
+        listed = ", ".join(
+            f"`{name}` ({format_size(entry.packed_size)}{', not compressed' * (entry.method == STORED)})"
+            for name, entry in largest
+        )
+        size = format_size(wheel.file.size)
+        yield finding(
+            "too-large", f"it is {size}, over {what} of {format_size(limit)}; the largest members are {listed}"
+        )
+
+
+class AskedRules:
+    def __init__(self, options: CheckOptions) -> None:
+        self._max_size = None if options.max_size is None else parse_size(options.max_size)
+        self._gpu = split_list(options.require_gpu)
+        self._symbols = [
+            (wanted, *split_pair(flag, text, "GLOB=SYMBOL"))
+            for wanted, flag, texts in (
+                (True, "--require-symbol", options.require_symbol),
+                (False, "--forbid-symbol", options.forbid_symbol),
+            )
+            for text in texts
+        ]
+
+    def findings(self, contents: Contents, workers: Workers) -> Iterator[Finding]:
+        if self._max_size is not None:
+            yield from too_large(contents.wheel, self._max_size, "the limit")
+        for found in workers.map(lambda rule: list(_symbol_findings(contents, *rule)), self._symbols):
+            yield from found
+        if self._gpu:
+            blobs = {name: contents.wheel.entries[name] for name in contents.binaries}
+            present = [target.name for target in summed(targets_of(blobs, workers).values())]
+            for wanted in self._gpu:
+                if not any(wanted in (name, name.partition(":")[0]) for name in present):
+                    yield finding(
+                        "missing-gpu-target",
+                        f"no binary has code for {wanted}; there is {', '.join(present) or 'none'}",
+                    )
+
+
+def _symbol_findings(contents: Contents, wanted: bool, glob: str, symbol: str) -> Iterator[Finding]:
+    code = "required-symbol" if wanted else "forbidden-symbol"
+    members = matching_members(glob, contents.binaries)
+    if not members:
+        yield finding(code, f"`{glob}` matches no binary, so the rule on `{symbol}` cannot hold")
+    pattern = re.compile(translate(symbol))
+    for member in members:
+        with contents.wheel.entries[member].open() as reader:
+            found = next(filter(pattern.match, defined_names(Image(reader))), None)
+        if wanted and found is None:
+            yield finding(code, f"`{member}` defines no symbol like `{symbol}`", member)
+        elif found and not wanted:
+            yield finding(code, f"`{member}` defines `{found}`", member)

@@ -1,0 +1,47 @@
+"""Every finding's stable code, with its level and what to do about it."""
+
+from wheelsmith.results import Finding, Level
+
+CODES: dict[str, tuple[Level, str]] = {
+    "invalid-wheel": ("error", "Build the wheel again"),
+    "zip-framing": ("error", "`wheelsmith retag` with no options rewrites the archive"),
+    "damaged-member": ("error", "Build or download the wheel again"),
+    "record": ("error", "`wheelsmith retag` with no options mends RECORD"),
+    "identity": ("error", "`wheelsmith retag` makes the file name, folders and metadata agree"),
+    "metadata": ("error", "Mend it with `wheelsmith retag --requires` or `--set-field`"),
+    "layout": ("error", "Move or drop the member with `wheelsmith edit`"),
+    "false-tag": (
+        "error",
+        "`wheelsmith retag --platform-tag auto` sets a true tag; for an older one, build on an older system",
+    ),
+    "missing-library": (
+        "error",
+        "Run `wheelsmith bundle`, or say what supplies it with `--provided-by` or `--exclude`",
+    ),
+    "missing-companion": ("error", "`wheelsmith bundle` adds what a vendor's library opens at run time"),
+    "missing-data": ("error", "Bundle the library from a complete installation"),
+    "missing-symbol": ("error", "Build against the version of the provider that you require"),
+    "wrong-release": ("error", "Pass the version that the wheel was built with"),
+    "bundled-driver": ("error", "Drop it with `wheelsmith edit --remove`: it must match the user's machine"),
+    "bundled-stub": ("error", "Replace it with the real library: a stub only serves the linker"),
+    "misaligned-segment": ("error", "Link it again, and strip it before any tool edits it"),
+    "executable-stack": ("error", "If it needs none, use `wheelsmith edit --clear-execstack`"),
+    "too-large": ("error", "Drop GPU targets, or use `wheelsmith bundle --mode link`"),
+    "required-symbol": ("error", "Check the compiler's ABI and visibility flags"),
+    "forbidden-symbol": ("error", "Check what is linked statically"),
+    "missing-gpu-target": ("error", "Add the target to the build"),
+    "pypi": ("error", "PyPI would refuse this upload; `wheelsmith retag` can mend names, versions and tags"),
+    "unreachable-library": ("warning", "`wheelsmith bundle` gives each file its own search path"),
+    "links-libpython": ("warning", "`wheelsmith bundle` removes the need: many Pythons have no such library"),
+    "unsafe-rpath": ("warning", "`wheelsmith bundle` removes such entries"),
+    "duplicate-runtime": ("warning", "Keep one copy, under its own name: see `--keep-name`"),
+    "release-mismatch": (
+        "warning",
+        "uv and Poetry read one wheel's metadata for all; use the same lines, with markers",
+    ),
+}
+
+
+def finding(code: str, message: str, member: str | None = None) -> Finding:
+    level, hint = CODES[code]
+    return Finding(code, level, message, hint, member)

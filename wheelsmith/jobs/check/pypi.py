@@ -1,0 +1,76 @@
+"""PyPI's upload rules."""
+
+from collections.abc import Iterator
+
+from wheelsmith.jobs.check.asked import too_large
+from wheelsmith.jobs.check.findings import finding
+from wheelsmith.limits import MIB
+from wheelsmith.opening import Wheel, read_text
+from wheelsmith.results import Finding
+from wheelsmith.wheel import requirements
+from wheelsmith.wheel.filename import parse_filename, parse_version
+
+_DEFAULT_FILE_LIMIT = 100 * MIB
+_FREE_EXPANSION, _MOST_EXPANSION = 64 * MIB, 50
+_METADATA_VERSIONS = frozenset({"1.0", "1.1", "1.2", "2.1", "2.2", "2.3", "2.4", "2.5"})
+_PLAIN_LINUX_ACCEPTED = frozenset({"linux_armv6l", "linux_armv7l"})
+
+
+def findings(wheel: Wheel, size_is_settled: bool) -> Iterator[Finding]:
+    """A project with a raised limit gives it as `--max-size`."""
+    yield from (finding("pypi", text) for text in (*_name_faults(wheel), *_metadata_faults(wheel)))
+    unpacked = sum(entry.size for entry in wheel.entries.values())
+    if unpacked > max(_FREE_EXPANSION, _MOST_EXPANSION * wheel.file.size):
+        yield finding("pypi", f"it expands {unpacked // wheel.file.size} times, and the limit is {_MOST_EXPANSION}")
+    if not size_is_settled:
+        yield from too_large(wheel, _DEFAULT_FILE_LIMIT, "PyPI's default limit")
+
+
+def _name_faults(wheel: Wheel) -> Iterator[str]:
+    name, filename = wheel.name, wheel.file.path.name
+    if name.version.local:
+        yield f"{name.version} is a local version"
+    for tag in sorted(name.tags.platform - _PLAIN_LINUX_ACCEPTED):
+        if tag.startswith("linux_"):
+            yield f"{tag} is not a portable platform tag"
+    if parse_filename(filename):
+        project, version, *_ = filename.split("-")
+        if project != name.escaped_project:
+            yield f"the file name must spell the project `{name.escaped_project}`"
+        if wheel.dist_info != f"{project}-{version}.dist-info":
+            yield f"the folder `{wheel.dist_info}` is not spelled as the file name is"
+
+
+def _metadata_faults(wheel: Wheel) -> Iterator[str]:
+    metadata = wheel.metadata
+    declared = metadata.value("Metadata-Version")
+    if declared not in _METADATA_VERSIONS:
+        yield f"Metadata-Version {declared} is not accepted"
+    for line in metadata.values(requirements.FIELD):
+        if (requirement := requirements.parse(line)) and requirement.url:
+            yield f"the requirement on {requirement.name} is a URL"
+    if metadata.value("License-Expression") and metadata.value("License"):
+        yield "METADATA has both `License` and `License-Expression`"
+    yield from (
+        f"the classifier {text!r} bars uploads"
+        for text in metadata.values("Classifier")
+        if text.startswith("Private ::")
+    )
+    if (version := parse_version(declared or "")) and version.release >= (2, 4):
+        for file in metadata.values("License-File"):
+            if f"{wheel.dist_info}/licenses/{file}" not in wheel.entries:
+                yield f"the licence file `{file}` is not in `{wheel.dist_info}/licenses`"
+    yield from _entry_point_faults(wheel)
+
+
+def _entry_point_faults(wheel: Wheel) -> Iterator[str]:
+    import configparser  # only this rule needs it
+
+    name = f"{wheel.dist_info}/entry_points.txt"
+    if name in wheel.entries:
+        parser = configparser.ConfigParser(delimiters=("=",), interpolation=None)
+        parser.optionxform = str  # type: ignore[assignment,method-assign]
+        try:
+            parser.read_string(read_text(name, wheel.entries[name]).decode())
+        except (configparser.Error, UnicodeDecodeError):
+            yield "`entry_points.txt` is not valid"

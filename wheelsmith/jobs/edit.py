@@ -1,0 +1,130 @@
+"""`edit`: adds, removes and patches members."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from wheelsmith.archive.blob import DiskFile
+from wheelsmith.contents import Contents, facts_of
+from wheelsmith.elf.editor import Edit
+from wheelsmith.elf.facts import Facts
+from wheelsmith.errors import OptionError
+from wheelsmith.jobs.changes import link_changes
+from wheelsmith.jobs.writing import Job
+from wheelsmith.option_kinds import as_path
+from wheelsmith.options import EditOptions
+from wheelsmith.patterns import split_pair
+from wheelsmith.plan import Member, Plan, destination, edited, member_at
+from wheelsmith.results import Change
+from wheelsmith.wheel.layout import SCHEMES, scheme_of
+from wheelsmith.workers import Workers
+
+_GENERATED = ("METADATA", "WHEEL", "RECORD")
+
+
+class EditJob(Job):
+    verb = "edit"
+
+    def __init__(self, options: EditOptions, workers: Workers) -> None:
+        super().__init__(options, workers)
+        self._options = options
+        self._additions = [pair for text in options.add for pair in _files_to_add(text)]
+        self._rpaths = [split_pair("--set-rpath", text, "GLOB=PATHS") for text in options.set_rpath]
+        self._renames = dict(split_pair("--replace-needed", text, "OLD=NEW") for text in options.replace_needed)
+        if not all(self._renames.values()):
+            raise OptionError("`--replace-needed` needs a new name after `=`")
+        self.reads_elf = bool(self._rpaths or self._renames or options.clear_execstack)
+
+    def apply(self, plan: Plan, contents: Contents) -> Plan:
+        generated = {f"{plan.source.dist_info}/{name}" for name in _GENERATED}
+        plan = self._with_additions(self._with_removals(plan, generated), generated)
+        if not self.reads_elf:
+            return plan
+        binaries = {}
+        for name, member in plan.members.items():
+            facts = contents.binaries.get(name)
+            if isinstance(member.blob, DiskFile):
+                with member.blob.open() as reader:
+                    facts = facts_of(name, reader)
+            if facts and facts.is_dynamic:
+                binaries[name] = facts
+        return self._with_elf_edits(plan, binaries)
+
+    def _with_removals(self, plan: Plan, generated: set[str]) -> Plan:
+        names = [
+            name for pattern in self._options.remove for name in self.use.members("--remove", pattern, plan.members)
+        ]
+        if needed := generated.intersection(names):
+            raise OptionError(f"`{min(needed)}` cannot be removed: every wheel needs it")
+        return plan.without(*names).noting(*(Change(name, "file", name, None) for name in dict.fromkeys(names)))
+
+    def _with_additions(self, plan: Plan, generated: set[str]) -> Plan:
+        added: dict[str, Member] = {}
+        changes = []
+        folders = {name.rpartition("/")[0] for name in plan.members} if self._additions else set()
+        for file, wanted in self._additions:
+            path = _source_spelling(plan, f"{wanted}/{file.path.name}" if wanted in folders else wanted)
+            if path in generated:
+                raise OptionError(f"`{path}` cannot be replaced", hint="Use `--set-field` and the other options")
+            name = member_at(plan, path) or path
+            if name in added:
+                raise OptionError(f"`--add` gives two files for `{name}`")
+            added[name] = Member(file, 0o111 if file.mode & 0o111 else 0)
+            changes.append(Change(name, "file", name if name in plan.members else None, str(file.path)))
+        return plan.with_members(added).noting(*changes)
+
+    def _with_elf_edits(self, plan: Plan, binaries: dict[str, Facts]) -> Plan:
+        paths = {name: path for glob, path in self._rpaths for name in self.use.members("--set-rpath", glob, binaries)}
+        globs = self._options.clear_execstack
+        cleared = {name for glob in globs for name in self.use.members("--clear-execstack", glob, binaries)}
+        needed = {library for facts in binaries.values() for library in facts.links.needed}
+        for old in self._renames:
+            self.use.note("--replace-needed", old, old in needed, needed)
+        edits = {}
+        for name, facts in binaries.items():
+            links = facts.links._replace(needed=tuple(self._renames.get(one, one) for one in facts.links.needed))
+            if name in paths:
+                links = links._replace(rpath=tuple(paths[name].split(":")) if paths[name] else None, runpath=None)
+            clear = name in cleared and facts.executable_stack
+            if links != facts.links or clear:
+                edits[name] = Edit(links, self._renames, clear)
+                plan = plan.noting(*link_changes(name, facts.links, links))
+                plan = plan.noting(Change(name, "stack", "executable", "not executable")) if clear else plan
+        members = plan.members
+        blobs = self.workers.map(lambda name: edited(name, members[name].blob, edits[name]), edits)
+        return plan.with_members({name: members[name].holding(blob) for name, blob in zip(edits, blobs, strict=True)})
+
+
+def _files_to_add(text: str) -> Iterator[tuple[DiskFile, str]]:
+    source_text, separator, wanted = text.rpartition("=")
+    if not (separator and source_text and wanted):
+        raise OptionError(f"`--add {text}` is not of the form SRC=DEST")
+    source = as_path(source_text)
+    if not source.is_dir():
+        yield DiskFile(source), destination("--add", wanted + source.name if wanted.endswith("/") else wanted)
+        return
+    files = _files_under(source)
+    if not files:
+        raise OptionError(f"`--add {text}` matches nothing: the folder has no files")
+    for file in files:
+        yield DiskFile(file), destination("--add", f"{wanted}/{file.relative_to(source).as_posix()}")
+
+
+def _files_under(folder: Path) -> list[Path]:
+    """A link to a folder is kept, so that DiskFile refuses it rather than its files going missing."""
+    return sorted(path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+
+
+def _source_spelling(plan: Plan, path: str) -> str:
+    """A destination may use the old or the new name of `.dist-info` and `.data`."""
+    top, separator, rest = path.partition("/")
+    if top == plan.name.dist_info:
+        top = plan.source.dist_info
+    elif top.endswith(".dist-info") and top != plan.source.dist_info:
+        raise OptionError(f"`{path}` would give the wheel a second `.dist-info` folder")
+    elif top.endswith(".data"):
+        if top not in (plan.name.data_dir, plan.source.name.data_dir, *plan.source.data_dirs):
+            raise OptionError(f"`{top}` is not this wheel's data folder, `{plan.name.data_dir}`")
+        if scheme_of(path) not in SCHEMES:
+            raise OptionError(f"`{path}` must be in one of these folders of `{top}`: {', '.join(SCHEMES)}")
+        top = next(iter(plan.source.data_dirs), plan.name.data_dir)
+    return top + separator + rest

@@ -1,0 +1,124 @@
+"""`inspect`: what a wheel or one ELF file needs, which tag is true of it, and where its bytes go."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from wheelsmith.archive.blob import DiskFile
+from wheelsmith.archive.entry import Entry
+from wheelsmith.contents import facts_of, scan
+from wheelsmith.elf.records import MAGIC
+from wheelsmith.errors import ElfError
+from wheelsmith.jobs.gpu import summed, targets_of
+from wheelsmith.linking.finder import Finder
+from wheelsmith.linking.graph import Binary, Graph, Link, Target
+from wheelsmith.linking.host import Host
+from wheelsmith.linking.installed import resolve_installed
+from wheelsmith.linking.places import Candidate, Folder
+from wheelsmith.linking.policy import libc_of
+from wheelsmith.linking.resolve import Resolver
+from wheelsmith.linking.sources import Sources
+from wheelsmith.linking.supply import Supply, WheelSupply
+from wheelsmith.linking.verdict import Judge
+from wheelsmith.opening import open_wheel
+from wheelsmith.options import InspectOptions
+from wheelsmith.results import BinaryInfo, Dependency, GpuTarget, Inspection, SizeShare
+from wheelsmith.workers import Workers
+
+# A file is listed by itself from this share of the wheel on.
+_LARGE_SHARE = 0.02
+
+
+def inspect_path(path: Path, options: InspectOptions, workers: Workers) -> Inspection:
+    supply, file = Supply(options), DiskFile(path)
+    with file.open() as reader:
+        is_elf = reader.read(0, len(MAGIC)) == MAGIC
+    return _inspect_elf(file, supply, workers) if is_elf else _inspect_wheel(path, supply, workers)
+
+
+def _inspect_wheel(path: Path, supply: Supply, workers: Workers) -> Inspection:
+    wheel = open_wheel(path)
+    contents = scan(wheel, workers, verify=False, elf=True)
+    installed = resolve_installed(contents, supply, workers)
+    graph = installed.graph if installed else None
+    gpu = targets_of({name: wheel.entries[name] for name in contents.binaries}, workers)
+    unreached = set(installed.unreached()) if installed else set()
+    by_member = {binary.label: binary for binary in graph.links} if graph else {}
+    binaries = []
+    for name, facts in contents.binaries.items():
+        binary = by_member.get(name) or Binary(name, wheel.entries[name], facts)
+        links = graph.links.get(binary, []) if graph else []
+        needs = [_dependency(link, (binary, link) in unreached) for link in links]
+        binaries.append(_info(binary, needs, gpu[name]))
+    best_tag, reason = _best_tag(graph, wheel.name.tags.platform)
+    warnings = [
+        *(text for _, text in wheel.disagreements),
+        *(error.cause for _, error in sorted(contents.damaged.items())),
+    ]
+    return Inspection(
+        path=path,
+        name=wheel.name.project,
+        version=str(wheel.name.version),
+        tags=tuple(wheel.name.tags.expanded()),
+        size=wheel.file.size,
+        unpacked_size=sum(entry.size for entry in wheel.entries.values()),
+        members=len(wheel.entries),
+        best_tag=best_tag,
+        best_tag_reason=reason,
+        binaries=tuple(binaries),
+        gpu_targets=summed(gpu.values()),
+        sizes=size_shares(wheel.entries),
+        warnings=tuple(warnings),
+    )
+
+
+def _inspect_elf(file: DiskFile, supply: Supply, workers: Workers) -> Inspection:
+    """A loose file has no other home than this host, so its libraries are looked for here."""
+    label = str(file.path)
+    with file.open() as reader:
+        facts = facts_of(label + ".so" * (".so" not in label), reader)
+    if facts is None:
+        raise ElfError("it is not a shared library or a program for a known processor")
+    binary = Binary(label, file, facts, source=Candidate(Folder(file.path.parent, "the loader's search"), label))
+    target = Target(facts.architecture, libc_of(facts))
+    wheel_supply = WheelSupply(supply, None, [], facts.links.needed, False)
+    finder = Finder(Sources([], Host(None, None), workers), wheel_supply, target, hashed=False)
+    graph = Resolver([binary], target, wheel_supply, workers, finder).resolve()
+    gpu = targets_of({label: file}, workers)[label]
+    best_tag, reason = _best_tag(graph, frozenset())
+    binaries = tuple(
+        _info(one, [_dependency(link, False) for link in links], gpu if one is binary else ())
+        for one, links in graph.links.items()
+    )
+    return Inspection(file.path, None, None, (), file.size, file.size, 1, best_tag, reason, binaries, gpu, (), ())
+
+
+def _best_tag(graph: Graph | None, claimed: frozenset[str]) -> tuple[str | None, str | None]:
+    if graph is None:
+        return None, None
+    policy, reason = Judge(graph).best(claimed)
+    return policy.tags[0] if policy else f"linux_{graph.target.architecture}", reason
+
+
+def _dependency(link: Link, unreached: bool) -> Dependency:
+    why = f"{link.why}, but no search path leads there" if unreached else link.why
+    return Dependency(link.name, link.relation, link.supplier, link.target.label if link.target else None, why)
+
+
+def _info(binary: Binary, needs: list[Dependency], gpu: tuple[GpuTarget, ...]) -> BinaryInfo:
+    facts = binary.facts
+    soname, _, rpath, runpath = facts.links
+    return BinaryInfo(binary.label, facts.architecture, binary.blob.size, soname, rpath, runpath, tuple(needs), gpu)
+
+
+def size_shares(entries: Mapping[str, Entry]) -> tuple[SizeShare, ...]:
+    """The largest first: big files by themselves, and the rest by their folder, two levels deep."""
+    large = _LARGE_SHARE * sum(entry.packed_size for entry in entries.values())
+    groups: dict[str, list[Entry]] = {}
+    for name, entry in entries.items():
+        folder = "/".join(name.split("/", 2)[:-1]) + "/"
+        groups.setdefault(name if entry.packed_size >= large or folder == "/" else folder, []).append(entry)
+    shares = (
+        SizeShare(name, len(group), sum(entry.size for entry in group), sum(entry.packed_size for entry in group))
+        for name, group in groups.items()
+    )
+    return tuple(sorted(shares, key=lambda share: (-share.compressed_size, share.name)))

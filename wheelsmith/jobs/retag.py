@@ -1,0 +1,57 @@
+"""`retag`: new platform tags, checked against the binaries."""
+
+from wheelsmith.contents import Contents
+from wheelsmith.errors import PlatformTagError
+from wheelsmith.jobs.naming import changed_tags
+from wheelsmith.jobs.writing import Job
+from wheelsmith.options import RetagOptions, SupplyOptions
+from wheelsmith.plan import Plan
+from wheelsmith.workers import Workers
+
+
+class Retag(Job):
+    verb = "retag"
+
+    def __init__(self, options: RetagOptions, workers: Workers) -> None:
+        super().__init__(options, workers)
+        self._change = options.platform_tag
+        changed_tags(frozenset({"?"}), self._change, "--platform-tag")
+        asks_for_linux = "linux" in (self._change or "").lower() and not (self._change or "").startswith("-")
+        self.reads_elf = self._change == "auto" or (asks_for_linux and not options.no_verify)
+
+    def apply(self, plan: Plan, contents: Contents) -> Plan:
+        old = plan.name.tags.platform
+        new = old if self._change == "auto" else changed_tags(old, self._change, "--platform-tag")
+        if self.reads_elf and contents.binaries:
+            plan, new = self._judged(plan, contents, new)
+        return plan.on_platforms(new)
+
+    def _judged(self, plan: Plan, contents: Contents, tags: frozenset[str]) -> tuple[Plan, frozenset[str]]:
+        # Imported here so that a plain retag does not pay for the resolver.
+        from wheelsmith.linking.installed import resolve_installed
+        from wheelsmith.linking.policy import parse_linux_tag
+        from wheelsmith.linking.supply import Supply
+        from wheelsmith.linking.verdict import Judge
+
+        installed = resolve_installed(contents, Supply(SupplyOptions()), self.workers)
+        assert installed
+        judge = Judge(installed.graph, check_isa=False)
+        verdict = judge.best(tags)
+        if self._change != "auto":
+            asked = changed_tags(frozenset(), self._change, "--platform-tag")
+            for tag in sorted(asked):
+                if objection := judge.objection_to(tag):
+                    hint = verdict.policy and f"The most portable true tag is {verdict.policy.tags[0]}"
+                    raise PlatformTagError(f"{tag} would be false: {objection}", hint=hint)
+        elif not any(tag == "any" or parse_linux_tag(tag) for tag in tags):
+            return plan, tags
+        elif verdict.policy is None:
+            raise PlatformTagError(f"no manylinux or musllinux tag is true: {verdict.reason}")
+        else:
+            asked = tags = frozenset(verdict.policy.tags)
+        missing = {
+            link.name for _, link in installed.graph.edges() if link.supplier == "missing" and link.relation == "needed"
+        }
+        if missing and not all(tag.startswith("linux_") for tag in asked):
+            plan = plan.warning(f"the tag holds only where these are installed too: {', '.join(sorted(missing))}")
+        return plan, tags

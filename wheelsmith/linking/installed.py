@@ -1,0 +1,56 @@
+"""Resolves a wheel as it stands, installed on a clean machine."""
+
+from typing import NamedTuple
+
+from wheelsmith.contents import Contents
+from wheelsmith.linking.graph import Binary, Graph, Link, Target
+from wheelsmith.linking.loader import unreached
+from wheelsmith.linking.policy import choose_target
+from wheelsmith.linking.resolve import Resolver
+from wheelsmith.linking.supply import Supply, WheelSupply
+from wheelsmith.wheel import layout, requirements
+from wheelsmith.workers import Workers
+
+
+class Installed(NamedTuple):
+    graph: Graph
+    supply: WheelSupply
+
+    def folders_of(self, link: Link) -> list[str]:
+        """Where a link's library is installed, if that is known."""
+        if link.target:
+            return [link.target.folder]
+        if link.provision is None or self.supply.is_preloaded(link.name):
+            return []
+        component = link.provision.component
+        if link.provision.folder or component is None:
+            return [link.provision.folder or ""]
+        majors = self.supply.majors_for(component, link.name)
+        return [layout.join(layout.SITE, folder) for major in majors for folder in component.folders(major)]
+
+    def unreached(self) -> list[tuple[Binary, Link]]:
+        return unreached(self.graph, self.folders_of)
+
+
+def binaries_for(contents: Contents, target: Target) -> list[Binary]:
+    """Files for other architectures are data: no process that imports the wheel can load them."""
+    return [
+        Binary(name, contents.wheel.entries[name], facts)
+        for name, facts in contents.binaries.items()
+        if facts.architecture == target.architecture
+    ]
+
+
+def needed_by(binaries: list[Binary]) -> list[str]:
+    return [name for binary in binaries for name in binary.facts.links.needed]
+
+
+def resolve_installed(contents: Contents, supply: Supply, workers: Workers) -> Installed | None:
+    """None if the wheel has no binaries."""
+    wheel = contents.wheel
+    target = choose_target(contents.binaries.values(), wheel.name.tags.platform)
+    if target is None or not contents.binaries:
+        return None
+    own = binaries_for(contents, target)
+    wheel_supply = WheelSupply(supply, wheel.name, requirements.unconditional(wheel.metadata), needed_by(own), False)
+    return Installed(Resolver(own, target, wheel_supply, workers).resolve(), wheel_supply)

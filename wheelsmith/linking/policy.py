@@ -1,0 +1,131 @@
+"""The manylinux and musllinux policies, read from auditwheel's data files."""
+
+import json
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from wheelsmith.elf.facts import Facts
+from wheelsmith.errors import ToolError
+from wheelsmith.linking.graph import Libc, Target
+
+_Name = TypeVar("_Name", bound=str)
+_FAMILIES: dict[Libc, str] = {"glibc": "manylinux", "musl": "musllinux"}
+_LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
+_TAG = re.compile(r"(?:(manylinux|musllinux)_(\d{1,3})_(\d{1,3})|(manylinux(?:1|2010|2014))|linux)_(\w+)")
+_SAME_ELF_MACHINE = {"armv6l": "armv7l", "armv8l": "armv7l", "i386": "i686"}
+_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d|ld\.so\.1|ld-musl-\w+\.so\.1")
+_MUSL_LIBC = re.compile(r"libc\.so|libc\.musl-\w+\.so\.1|(.*/)?ld-musl-\w+\.so\.1")
+_GLIBC_PART = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|anl|resolv)\.so\.\d+")
+
+
+class LinuxTag(NamedTuple):
+    """`libc` and `version` are None for a plain `linux_*` tag."""
+
+    architecture: str
+    libc: Libc | None
+    version: tuple[int, int] | None
+
+
+class Policy(NamedTuple):
+    tags: tuple[str, ...]
+    libc: Libc
+    version: tuple[int, int]
+    symbol_versions: dict[str, list[str]]
+    libraries: frozenset[str]
+    forbidden_symbols: dict[str, list[str]]
+
+
+def parse_linux_tag(tag: str) -> LinuxTag | None:
+    found = _TAG.fullmatch(tag)
+    if not found:
+        return None
+    family, major, minor, legacy, architecture = found.groups()
+    architecture = _SAME_ELF_MACHINE.get(architecture, architecture)
+    if family:
+        return LinuxTag(architecture, "musl" if family == "musllinux" else "glibc", (int(major), int(minor)))
+    return LinuxTag(architecture, "glibc", _LEGACY[legacy]) if legacy else LinuxTag(architecture, None, None)
+
+
+@cache
+def _documents(libc: Libc) -> list[dict[str, Any]]:
+    # Importing auditwheel costs 100 ms, and its modules change between minor releases.
+    package = find_spec("auditwheel")
+    if package is None or package.origin is None:
+        raise ToolError("auditwheel, whose policy files define the platform tags, is not installed")
+    documents = json.loads((Path(package.origin).parent / "policy" / f"{_FAMILIES[libc]}-policy.json").read_bytes())
+    return sorted((document for document in documents if document["name"] != "linux"), key=lambda d: -d["priority"])
+
+
+@cache
+def policies(architecture: str, libc: Libc) -> list[Policy]:
+    """The most portable first."""
+    return [
+        Policy(
+            tags=tuple(f"{name}_{architecture}" for name in (document["name"], *document["aliases"])),
+            libc=libc,
+            version=(int(document["name"].split("_")[1]), int(document["name"].split("_")[2])),
+            symbol_versions=document["symbol_versions"][architecture],
+            libraries=frozenset(document["lib_whitelist"]),
+            forbidden_symbols=document["blacklist"],
+        )
+        for document in _documents(libc)
+        if architecture in document["symbol_versions"]
+    ]
+
+
+def policy_of(tag: LinuxTag) -> Policy | None:
+    """For a version that has no policy of its own, the one below it, with the glibc symbols up to that version."""
+    if tag.libc is None or tag.version is None:
+        return None
+    known = policies(tag.architecture, tag.libc)
+    below = [policy for policy in known if policy.version <= tag.version]
+    if below and below[-1].version == tag.version:
+        return below[-1]
+    if not below:
+        return None
+    major, minor = tag.version
+    glibc = [f"{major}.{newer}" for newer in range(below[-1].version[1] + 1, minor + 1)]
+    versions = below[-1].symbol_versions
+    return below[-1]._replace(
+        tags=(f"{_FAMILIES[tag.libc]}_{major}_{minor}_{tag.architecture}",),
+        version=tag.version,
+        symbol_versions=versions | {"GLIBC": versions["GLIBC"] + glibc} if "GLIBC" in versions else versions,
+    )
+
+
+def is_libc(library: str) -> bool:
+    return any(pattern.fullmatch(library) for pattern in (_GLIBC_PART, _LOADER, _MUSL_LIBC))
+
+
+def is_system_library(library: str, libc: Libc | None) -> bool:
+    """Whether every machine is expected to have it. Which policies agree is for the verdict to say."""
+    return is_libc(library) or library in _documents(libc or "glibc")[-1]["lib_whitelist"]
+
+
+def libc_of(facts: Facts) -> Libc | None:
+    names = [*facts.links.needed, facts.interpreter or ""]
+    if any(map(_MUSL_LIBC.fullmatch, names)):
+        return "musl"
+    versioned = any(need.version.startswith("GLIBC_") for need in facts.imports.versioned if is_libc(need.library))
+    return "glibc" if versioned or "libc.so.6" in names else None
+
+
+def choose_target(binaries: Iterable[Facts], tags: Iterable[str]) -> Target | None:
+    """What the wheel is for: the binaries say, and the tags settle it where they differ or are silent."""
+    facts = list(binaries)
+    claims = [claim for claim in map(parse_linux_tag, sorted(tags)) if claim]
+    architecture = _prevailing([fact.architecture for fact in facts], [claim.architecture for claim in claims])
+    if architecture is None:
+        return None
+    found: list[Libc] = [libc for fact in facts if fact.architecture == architecture and (libc := libc_of(fact))]
+    return Target(architecture, _prevailing(found, [claim.libc for claim in claims if claim.libc]))
+
+
+def _prevailing(found: Iterable[_Name], claimed: Iterable[_Name]) -> _Name | None:
+    seen = sorted(found)
+    agreed = [claim for claim in claimed if claim in seen or not seen]
+    return agreed[0] if agreed else max(sorted(set(seen)), key=seen.count, default=None)

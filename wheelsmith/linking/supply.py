@@ -1,0 +1,198 @@
+"""Who is to supply a library that the wheel does not hold, according to the options and the wheel's metadata."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, cast, get_args
+
+from packaging.requirements import Requirement
+
+from wheelsmith.errors import OptionError, UsageError
+from wheelsmith.linking.graph import Libc, Link, Provision
+from wheelsmith.linking.policy import is_libc, is_system_library
+from wheelsmith.linking.providers import Provider, open_provider
+from wheelsmith.linking.releases import Release, parse_release, read_release, requirement_on
+from wheelsmith.linking.stacks import Component, Stack, Stacks, load_stacks, plain_name
+from wheelsmith.options import SupplyOptions
+from wheelsmith.patterns import matches_any
+from wheelsmith.results import Relation, Supplier
+from wheelsmith.wheel.filename import WheelName, canonical
+
+Mode = Literal["copy", "link", "system"]
+_LIBPYTHON = re.compile(r"libpython\d(\.\d+)?[a-z]*\.so[.\d]*")
+
+
+class Supply:
+    """What the options say, for all wheels of a set."""
+
+    def __init__(self, options: SupplyOptions) -> None:
+        if options.mode not in (None, *get_args(Mode)):
+            raise UsageError(f"`--mode {options.mode}` is not one of {', '.join(get_args(Mode))}")
+        self.mode = cast(Mode, options.mode or "copy")
+        stacks = load_stacks(options.stack)
+        # A stack is chosen by the option that bears its name.
+        choices = {stack: vars(options).get(stack.name) for stack in stacks}
+        self.chosen = [stack for stack, choice in choices.items() if isinstance(choice, str) or choice is True]
+        self.automatic = [stack for stack in self.chosen if str(choices[stack]).lower() == "auto"]
+        self.asked = {
+            stack: parse_release(stack, choice)
+            for stack, choice in choices.items()
+            if isinstance(choice, str) and stack not in self.automatic
+        }
+        self.stacks = Stacks(stacks, [stack.name for stack in self.chosen])
+        self.providers = [open_provider(text, self.stacks) for text in options.provided_by]
+        self.vendor_wheels: list[Provider] = []
+        self.exclude = options.exclude
+
+
+class WheelSupply:
+    """`planning` asks what `bundle` should arrange; otherwise, what holds for the wheel as it is."""
+
+    def __init__(
+        self,
+        supply: Supply,
+        name: WheelName | None,
+        requirements: list[Requirement],
+        needed: Iterable[str],
+        planning: bool,
+    ) -> None:
+        self._supply, self._planning = supply, planning
+        self.stacks, self.chosen = supply.stacks, supply.chosen
+        self.requirements = requirements
+        self._project = canonical(name.project) if name else ""
+        self._label = (name.version.local or "") if name else ""
+        self._needed = sorted(set(needed))
+        self._releases = dict(supply.asked)
+        self._linked: dict[Stack, set[int]] = {}
+        for library in self._needed:
+            if component := self.stacks.component_of(plain_name(library)):
+                known = self._linked.get(component.stack, set(component.stack.majors))
+                self._linked[component.stack] = known & component.majors_of(library)
+
+    def detect(self, stack: Stack, offered: Iterable[Release]) -> None:
+        """Settle `auto`: by the wheel's local label, or else the first release on offer that fits what it links."""
+        fitting = self._linked.get(stack, set(stack.majors))
+        labelled = self._labelled(stack)
+        for release in [*([labelled] if labelled else []), *offered]:
+            if release.major in fitting:
+                self._releases[stack] = release
+                return
+
+    def _labelled(self, stack: Stack) -> Release | None:
+        label = stack.data.get("label")
+        found = label and re.search(rf"(?:^|\.)({re.escape(label)}\d+(?:\.\d{{1,2}}(?![^.]))?)", self._label)
+        return read_release(stack, found[1]) if found else None
+
+    def mode_of(self, stack: Stack) -> Mode:
+        """`--cuda 13 --mode link` says nothing about the other stacks that have an option."""
+        has_option = stack.name in SupplyOptions.declared()
+        return "copy" if self.chosen and has_option and stack not in self.chosen else self._supply.mode
+
+    def release(self, stack: Stack) -> Release:
+        """As far as it is known."""
+        if stack in self._releases:
+            return self._releases[stack]
+        linked, labelled = self._linked.get(stack, set(stack.majors)), self._labelled(stack)
+        if labelled and labelled.major in linked:
+            return labelled
+        return Release(next(iter(linked))) if len(linked) == 1 else Release()
+
+    def majors_for(self, component: Component, library: str) -> list[int | None]:
+        """The releases that a library may be from, the newest first."""
+        if not component.stack.majors:
+            return [None]
+        possible = component.majors_of(library)
+        narrowed = possible & (
+            {self.release(component.stack).major} - {None} or self._linked.get(component.stack, possible)
+        )
+        return [*sorted(narrowed or possible, reverse=True)]
+
+    def definite_release(self, component: Component, library: str) -> Release:
+        stack, majors = component.stack, self.majors_for(component, library)
+        required = [major for major in majors if requirement_on(component, [major], self.requirements)]
+        if len(majors) > 1 and len(required) == 1:
+            majors = required
+        if not majors:
+            raise OptionError(
+                f"`{library}` belongs to no known release of {stack.title}", hint="Describe it in a file for `--stack`"
+            )
+        if len({(component.distribution(major), *component.folders(major)) for major in majors}) > 1:
+            raise OptionError(
+                f"`{library}` does not tell which release of {stack.title} the wheel is for",
+                hint=f"Say which with `--{stack.name}`",
+            )
+        release = self.release(stack)
+        return release if release.major in majors else Release(majors[0] if len(majors) == 1 else None)
+
+    def contradiction(self, library: str) -> str | None:
+        component = self.stacks.component_of(plain_name(library))
+        asked = self._supply.asked.get(component.stack) if component else None
+        if not (component and asked) or asked.major in (majors := component.majors_of(library)):
+            return None
+        title = component.stack.title
+        actual = f"{title} {' or '.join(map(str, sorted(majors)))}" if majors else f"an unknown release of {title}"
+        return f"`{library}`, which is from {actual}, not {title} {asked}"
+
+    def is_excluded(self, library: str) -> bool:
+        return any(matches_any(name, self._supply.exclude) for name in (library, library.rpartition("/")[2]))
+
+    def never_bundled(self, library: str, relation: Relation, libc: Libc | None) -> Link | None:
+        name = library.rpartition("/")[2]
+        found: tuple[Supplier, str] | None = None
+        if is_libc(name) or (is_system_library(name, libc) and not self.is_excluded(library)):
+            found = "system", "the platform tag promises it"
+        elif _LIBPYTHON.fullmatch(name):
+            found = "python", "it is part of the interpreter"
+        elif self.stacks.listed("driver", name):
+            found = "driver", "it must match the user's GPU driver"
+        elif self.is_excluded(library):
+            found = "excluded", "it matches --exclude"
+        return Link(library, relation, *found) if found else None
+
+    def from_elsewhere(self, library: str, relation: Relation) -> Link | None:
+        name = library.rpartition("/")[2]
+        component = self.stacks.component_of(name)
+        linking = component is not None and self.mode_of(component.stack) == "link"
+        for provider in (*self._supply.providers, *(self._supply.vendor_wheels if linking else ())):
+            if canonical(provider.name) != self._project and (provision := provider.provision(name, component)):
+                return Link(library, relation, "another-wheel", f"provided by {provider.name}", None, provision)
+        if component and not component.stack.provided and self.mode_of(component.stack) == "system":
+            return Link(library, relation, "user", f"the user's machine has {component.stack.title}")
+        if component and component.has_wheels and (why := self._from_vendor(component, name)):
+            return Link(library, relation, "another-wheel", why, None, Provision(component))
+        if not self._planning and (loader := self._loaded_by_another(name)):
+            return Link(library, relation, "another-wheel", f"loaded by {loader}")
+        return None
+
+    def _from_vendor(self, component: Component, library: str) -> str | None:
+        majors = self.majors_for(component, library)
+        distributions = component.distributions(majors)
+        if self._project in distributions:
+            return None
+        if self._planning:
+            wanted = component.stack.provided or self.mode_of(component.stack) == "link"
+            return f"provided by {' or '.join(sorted(distributions)) or component.stack.title}" if wanted else None
+        bringers = [other for other in component.stack.components if component.name in other.data.get("brings", ())]
+        for one in (component, *bringers):
+            requirement = requirement_on(one, majors, self.requirements)
+            if requirement or self._project in one.distributions(majors):
+                return f"provided by {requirement.name if requirement else 'a requirement'}"
+        return None
+
+    def _loaded_by_another(self, library: str) -> str | None:
+        for other in self._needed:
+            if matches_any(library, self.stacks.rule("loads", other)):
+                component = self.stacks.component_of(other)
+                if component and other != library and self.from_elsewhere(other, "needed"):
+                    return component.distribution(None)
+        return None
+
+    def is_preloaded(self, library: str) -> bool:
+        component = self.stacks.component_of(library)
+        return bool((component and component.stack.provided) or self._loaded_by_another(library))
+
+    def why_missing(self, library: str) -> str:
+        component = self.stacks.component_of(library)
+        names = sorted(component.distributions(self.majors_for(component, library))) if component else []
+        if names and not self._planning and self._project not in names:
+            return f"the wheel does not require {' or '.join(names)}"
+        return "nothing supplies it"

@@ -1,0 +1,116 @@
+"""Checks that a provider's libraries define what the wheel takes from them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelsmith.archive.blob import Blob
+from wheelsmith.elf.image import Image
+from wheelsmith.elf.symbols import defined_versions, exported_names
+from wheelsmith.errors import ElfError
+from wheelsmith.linking.graph import Binary, Graph, Link
+from wheelsmith.linking.places import Candidate
+
+_PYTHON_API = re.compile(r"_?Py")
+# A C++ name's outermost namespace, or a C name's first word.
+_CXX_NAMESPACE = re.compile(r"_Z(?:T[VIS]|GV)?N[KRO]*(\d{1,3})")
+_C_PREFIX = re.compile(r"_*[A-Za-z][a-z0-9]*")
+# Linking without -lm or -ldl leaves such references unversioned, and the interpreter's libraries answer them.
+_ALWAYS_VERSIONED = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|anl|resolv|stdc\+\+|gcc_s|atomic)\.so\.\d+|ld[-6].*")
+
+
+class MissingSymbol(NamedTuple):
+    binary: Binary
+    symbol: str
+    provider: str
+
+    def __str__(self) -> str:
+        return f"`{self.binary.label}` needs `{self.symbol}`, which {self.provider} does not define"
+
+
+class _Exports(NamedTuple):
+    """Of the names asked about, those that a library defines; and which families of names it has at all."""
+
+    names: set[str]
+    families: set[str]
+    versions: set[str]
+
+
+def _family(symbol: str) -> str:
+    if found := _CXX_NAMESPACE.match(symbol):
+        return symbol[found.end() : found.end() + int(found[1])]
+    found = None if symbol.startswith("_Z") else _C_PREFIX.match(symbol)
+    return found[0] if found else symbol
+
+
+def _read_exports(label: str, blob: Blob, wanted: set[str]) -> _Exports:
+    exports = _Exports(set(), set(), set())
+    try:
+        with blob.open() as reader:
+            image = Image(reader)
+            exports.versions.update(defined_versions(image))
+            for name in exported_names(image):
+                exports.families.add(_family(name))
+                if name in wanted:
+                    exports.names.add(name)
+    except ElfError as error:
+        raise ElfError(f"`{label}` is a damaged ELF file: {error.cause}") from error
+    return exports
+
+
+def missing_symbols(graph: Graph, host_libraries: list[Candidate]) -> Iterator[MissingSymbol]:
+    """`host_libraries` are asked last, about symbols that would otherwise be blamed on a provider."""
+    users = {binary: files for binary in graph.links if (files := _provider_files(graph.links[binary]))}
+    wanted = {symbol for binary in users for symbol in _imports(binary)}
+    cache: dict[object, _Exports] = {}
+
+    def exports(owner: Binary | Candidate) -> _Exports:
+        if owner not in cache:
+            label, blob = (owner.label, owner.blob) if isinstance(owner, Binary) else (str(owner), owner.blob())
+            cache[owner] = _read_exports(label, blob, wanted)
+        return cache[owner]
+
+    for binary, files in users.items():
+        for library, version, symbols in binary.facts.imports.versioned:
+            if file := files.get(library):
+                lacking = [s for s in symbols if s not in exports(file).names]
+                if lacking or version not in exports(file).versions:
+                    yield MissingSymbol(binary, "@".join([*(lacking or symbols)[:1], version]), f"`{file}`")
+        open_symbols = {s for s in binary.facts.imports.unversioned if not _PYTHON_API.match(s)}
+        place = next(iter(files.values())).place
+        provided = (
+            found for file in files.values() for name in file.place.names() for found in file.place.lookup(name)
+        )
+        owners: list[Binary | Candidate] = [*files.values(), *graph.links, *host_libraries, *provided]
+        for owner in owners:
+            if open_symbols and owner is not binary and _is_elf(owner):
+                open_symbols -= exports(owner).names
+        if _sees_unread_libraries(graph, binary):
+            families = {family for file in files.values() for family in exports(file).families}
+            open_symbols = {symbol for symbol in open_symbols if _family(symbol) in families}
+        yield from (MissingSymbol(binary, symbol, f"`{place.label}`") for symbol in sorted(open_symbols))
+
+
+def _is_elf(owner: Binary | Candidate) -> bool:
+    if isinstance(owner, Binary):
+        return True
+    with owner.blob().open() as reader:
+        return reader.read(0, 4) == b"\x7fELF"
+
+
+def _provider_files(links: list[Link]) -> dict[str, Candidate]:
+    return {link.name: link.provision.file for link in links if link.provision and link.provision.file}
+
+
+def _imports(binary: Binary) -> list[str]:
+    imports = binary.facts.imports
+    return [*imports.unversioned, *(symbol for need in imports.versioned for symbol in need.symbols)]
+
+
+def _sees_unread_libraries(graph: Graph, binary: Binary) -> bool:
+    """Then an open symbol may be theirs, and only names of the provider's own kind can be held against it."""
+    return any(
+        not (link.target or (link.provision and link.provision.file) or _ALWAYS_VERSIONED.fullmatch(link.name))
+        for member in graph.closure([binary])
+        for link in graph.links[member]
+    )

@@ -1,0 +1,184 @@
+"""A wheel to be written, as data. Jobs take a plan and return another, so any mix of them is one pass."""
+
+import stat
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+from wheelsmith.archive.blob import Blob, Memory, Patched
+from wheelsmith.archive.digest import Digest
+from wheelsmith.archive.entry import Entry
+from wheelsmith.archive.framing import CONTROL_CHARACTER
+from wheelsmith.contents import Contents
+from wheelsmith.elf.editor import Edit, plan_edit, verify_edit
+from wheelsmith.errors import ElfError, InvalidWheelError, OptionError
+from wheelsmith.opening import Wheel, read_text
+from wheelsmith.results import Change, CopiedFile, LeftOut
+from wheelsmith.wheel import sbom
+from wheelsmith.wheel.filename import WheelName
+from wheelsmith.wheel.headers import Headers
+from wheelsmith.wheel.layout import escapes
+from wheelsmith.wheel.record import SIGNATURES
+from wheelsmith.wheel.wheel_file import describing
+
+_LONGEST_NAME = 0xFFFF
+
+
+class Member(NamedTuple):
+    """`time` is None for new members, and `digest` wherever the writer must work it out."""
+
+    blob: Blob
+    execute_bits: int = 0
+    time: int | None = None
+    digest: Digest | None = None
+
+    def holding(self, blob: Blob) -> Self:
+        return self if blob is self.blob else self._replace(blob=blob, digest=None)
+
+
+class Plan(NamedTuple):
+    """Members keep the input's `.dist-info` and `.data` names until `sealed` gives them the final ones."""
+
+    source: Wheel
+    name: WheelName
+    metadata: Headers
+    wheel_file: Headers
+    members: Mapping[str, Member]
+    copied: tuple[CopiedFile, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+    changes: tuple[Change, ...] = ()
+    warnings: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
+
+    def with_members(self, members: Mapping[str, Member]) -> Self:
+        return self._replace(members={**self.members, **members})
+
+    def without(self, *names: str) -> Self:
+        dropped = set(names)
+        return self._replace(members={name: member for name, member in self.members.items() if name not in dropped})
+
+    def noting(self, *changes: Change) -> Self:
+        return self._replace(changes=(*self.changes, *changes))
+
+    def on_platforms(self, platforms: frozenset[str]) -> Self:
+        return self._replace(name=self.name._replace(tags=self.name.tags._replace(platform=platforms)))
+
+    def hinting(self, *texts: str) -> Self:
+        return self._replace(hints=(*self.hints, *texts))
+
+    def warning(self, *texts: str) -> Self:
+        return self._replace(warnings=(*self.warnings, *texts))
+
+
+def unchanged(contents: Contents) -> Plan:
+    contents.ensure_undamaged()
+    wheel, digests = contents.wheel, contents.digests
+    members = {
+        name: Member(entry, entry.mode & 0o111, entry.time, digests.get(name)) for name, entry in wheel.entries.items()
+    }
+    members.pop(f"{wheel.dist_info}/RECORD", None)
+    warnings = [f"{text}: mended" for _, text in contents.stale]
+    outcomes = {"tags": "the file name wins", "folder": "renamed"}
+    warnings += [f"{text}: {outcomes[about]}" for about, text in wheel.disagreements if about in outcomes]
+    for signature in SIGNATURES:
+        if members.pop(f"{wheel.dist_info}/{signature}", None):
+            warnings.append(f"`{signature}` is dropped: a rewritten wheel voids its signature")
+    return Plan(wheel, wheel.name, wheel.metadata, wheel.wheel_file, members, warnings=tuple(warnings))
+
+
+def edited(name: str, blob: Blob, edit: Edit) -> Blob:
+    """An ELF file with an edit made and read back; the same object if there was nothing to change."""
+    try:
+        with blob.open() as reader:
+            writes = plan_edit(reader, edit)
+            if not writes:
+                return blob
+            patched = Patched(blob, writes)
+            verify_edit(patched.over(reader), edit)
+    except ElfError as error:
+        raise ElfError(f"`{name}` cannot be edited: {error.cause}", hint=error.hint) from error
+    return patched
+
+
+def final_path(plan: Plan, member: str) -> str:
+    top, _, rest = member.partition("/")
+    if top == plan.source.dist_info:
+        return f"{plan.name.dist_info}/{rest}"
+    return f"{plan.name.data_dir}/{rest}" if top in plan.source.data_dirs else member
+
+
+def sealed(plan: Plan) -> dict[str, Member]:
+    """The members to write, but for RECORD: under their final names, with all that names the wheel in agreement."""
+    source = plan.source
+    special = (f"{source.dist_info}/", *(f"{folder}/" for folder in source.data_dirs))
+    members = {name: member for name, member in plan.members.items() if not name.startswith(special)}
+    dist_info = {}
+    for name in [name for name in plan.members if name.startswith(special)]:
+        member, path = plan.members[name], final_path(plan, name)
+        if path in members:
+            raise InvalidWheelError(f"two members would be named `{path}`")
+        if name.startswith(special[0]):
+            dist_info[path] = _in_agreement(plan, name.partition("/")[2], member)
+        else:
+            members[path] = member
+    members.update(dist_info)
+    _ensure_installable(members)
+    return members
+
+
+def _in_agreement(plan: Plan, name: str, member: Member) -> Member:
+    if name == "METADATA":
+        new = plan.metadata.to_bytes()
+    elif name == "WHEEL":
+        new = describing(plan.wheel_file, plan.name).to_bytes()
+    elif name.startswith("sboms/") and plan.name.filename != plan.source.name.filename:
+        new = sbom.following(read_text(name, member.blob), plan.source.name, plan.name)
+    else:
+        return member
+    # Even unchanged, these were just read whole, so `--no-verify` need not take RECORD's word for them.
+    same = new == member.blob.read_all()
+    return member._replace(blob=member.blob if same else Memory(new), digest=None)
+
+
+def _ensure_installable(members: dict[str, Member]) -> None:
+    if CONTROL_CHARACTER.search("".join(members)):
+        name = next(filter(CONTROL_CHARACTER.search, members))
+        raise InvalidWheelError(
+            f"the member name {name!r} has a control character, which PyPI refuses",
+            hint="Drop it with `wheelsmith edit --remove`",
+        )
+    if len(max(members, key=len).encode()) > _LONGEST_NAME:
+        raise InvalidWheelError("a member name is too long for a zip file")
+    for name, member in members.items():
+        if type(member.blob) is Entry and stat.S_ISLNK(member.blob.mode):
+            raise InvalidWheelError(
+                f"`{name}` is a symbolic link, which installers turn into a small text file",
+                hint="Drop it with `wheelsmith edit --remove`, or replace it with `--add`",
+            )
+    if clash := find_clash(members):
+        raise InvalidWheelError(clash)
+
+
+def find_clash(members: Mapping[str, object]) -> str | None:
+    folders = {name.rpartition("/")[0] for name in members}
+    for folder in sorted(folders):
+        while folder:
+            if folder in members:
+                return f"`{folder}` would be both a file and a folder"
+            folder = folder.rpartition("/")[0]
+    return None
+
+
+def destination(flag: str, path: str) -> str:
+    """A path within the wheel that the user gave, in its plain form."""
+    plain = "/".join(part for part in path.split("/") if part not in ("", "."))
+    if escapes(path) or escapes(plain):
+        raise OptionError(f"`{flag}` needs a path inside the wheel, and `{path}` is none")
+    if not plain.isprintable() or "\\" in plain:
+        raise OptionError(f"`{flag}` cannot use {path!r}: it has a backslash or a character that is not printable")
+    return plain
+
+
+def member_at(plan: Plan, path: str) -> str | None:
+    """The member that is installed where `path` would be."""
+    moved = (f"{folder}/{scheme}/{path}" for folder in plan.source.data_dirs for scheme in ("purelib", "platlib"))
+    return next((name for name in (path, *moved) if name in plan.members), None)

@@ -1,0 +1,146 @@
+"""What the public functions return. Text and JSON are both made from these, and docs/json.md describes them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Supplier = Literal["wheel", "host", "system", "driver", "python", "another-wheel", "user", "excluded", "missing"]
+Relation = Literal["needed", "dlopen", "optional", "plugin"]
+Level = Literal["error", "warning"]
+
+
+@dataclass(frozen=True)
+class CopiedFile:
+    member: str
+    source: str
+    reason: str
+    size: int
+    sha256: str
+    modified: bool
+    shadowed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    library: str
+    supplier: Supplier
+    reason: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """`old` is None for something added, and `new` for something removed."""
+
+    member: str
+    what: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class WriteResult:
+    path: Path
+    source: Path
+    name: str
+    version: str
+    tags: tuple[str, ...]
+    size: int | None
+    dry_run: bool
+    metadata_file: Path | None
+    copied: tuple[CopiedFile, ...]
+    left_out: tuple[LeftOut, ...]
+    changes: tuple[Change, ...]
+    warnings: tuple[str, ...]
+    hints: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    relation: Relation
+    supplier: Supplier
+    target: str | None
+    why: str
+
+
+@dataclass(frozen=True)
+class GpuTarget:
+    name: str
+    size: int
+
+
+@dataclass(frozen=True)
+class BinaryInfo:
+    member: str
+    architecture: str
+    size: int
+    soname: str | None
+    rpath: tuple[str, ...] | None
+    runpath: tuple[str, ...] | None
+    dependencies: tuple[Dependency, ...]
+    gpu_targets: tuple[GpuTarget, ...]
+
+
+@dataclass(frozen=True)
+class SizeShare:
+    """One large file, or the other files of a folder."""
+
+    name: str
+    files: int
+    size: int
+    compressed_size: int
+
+
+@dataclass(frozen=True)
+class Inspection:
+    path: Path
+    name: str | None
+    version: str | None
+    tags: tuple[str, ...]
+    size: int
+    unpacked_size: int
+    members: int
+    best_tag: str | None
+    best_tag_reason: str | None
+    binaries: tuple[BinaryInfo, ...]
+    gpu_targets: tuple[GpuTarget, ...]
+    sizes: tuple[SizeShare, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    level: Level
+    message: str
+    hint: str
+    member: str | None
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    path: Path
+    ok: bool
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class MemberDiff:
+    """A size is None where that wheel lacks the member."""
+
+    member: str
+    status: Literal["added", "removed", "changed"]
+    old_size: int | None
+    new_size: int | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    old: Path
+    new: Path
+    old_size: int
+    new_size: int
+    identical: bool
+    unchanged_members: int
+    members: tuple[MemberDiff, ...]
+    changes: tuple[Change, ...]

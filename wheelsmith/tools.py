@@ -1,0 +1,24 @@
+"""Runs the few outside programs that options ask for: pip, strip and the system's package database."""
+
+import subprocess
+from collections.abc import Sequence
+
+from wheelsmith.workers import Workers
+
+_POLL_SECONDS = 0.2
+
+
+def run_tool(command: Sequence[str], workers: Workers) -> tuple[int, str]:
+    """The exit status and all output. The program is killed if the run is stopped."""
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+    ) as process:
+        try:
+            while True:
+                try:
+                    output, _ = process.communicate(timeout=_POLL_SECONDS)
+                    return process.returncode, output
+                except subprocess.TimeoutExpired:
+                    workers.advance(0)
+        finally:
+            process.kill()

@@ -1,0 +1,39 @@
+"""RECORD: the hash and size of each member."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+
+SIGNATURES = ("RECORD.jws", "RECORD.p7s")
+_SHA256 = re.compile(r"sha256=[A-Za-z0-9_-]{43}")
+
+# path -> (hash with its algorithm, size), as text
+Record = dict[str, tuple[str, str]]
+
+
+def parse_record(data: bytes) -> Record:
+    """Rows that cannot be read are left out, so that their members count as unlisted."""
+    record: Record = {}
+    rows = csv.reader(io.StringIO(data.decode("utf-8-sig", "replace"), newline=""))
+    while True:
+        try:
+            for row in rows:
+                if len(row) == 3:
+                    record[row[0]] = row[1], row[2]
+            return record
+        except csv.Error:
+            continue
+
+
+def trusted_sha256(row: tuple[str, str] | None, size: int) -> str | None:
+    """The row's SHA-256, if it has a well-formed one and the right size."""
+    return row[0][len("sha256=") :] if row and row[1] == str(size) and _SHA256.fullmatch(row[0]) else None
+
+
+def format_record(rows: Iterable[tuple[str, str, int]], own_path: str) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows((path, "sha256=" + sha256, size) for path, sha256, size in rows)
+    writer.writerow((own_path, "", ""))
+    return text.getvalue().encode()

@@ -1,0 +1,95 @@
+"""Requires-Dist lines, edited one at a time."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from wheelsmith.errors import OptionError
+from wheelsmith.wheel.filename import PROJECT_NAME, canonical
+from wheelsmith.wheel.headers import Headers
+
+FIELD = "Requires-Dist"
+_EXTRA = re.compile(r"""extra\s*==\s*["']([^"']*)["']|["']([^"']*)["']\s*==\s*extra""")
+_NAME_AND_EXTRAS = re.compile(r"[A-Za-z0-9._-]+(\s*\[[^\]]*\])?")
+_URL_MARKER = re.compile(r"\s;(.*)")
+
+
+def project_of(line: str) -> str:
+    name = PROJECT_NAME.match(line)
+    return canonical(name[0]) if name else ""
+
+
+def marker_of(line: str) -> str:
+    head, _, marker = line.partition(";")
+    if "@" in head:
+        found = _URL_MARKER.search(line)
+        marker = found[1] if found else ""
+    return marker.strip()
+
+
+def extras_gating(line: str) -> frozenset[str]:
+    """The wheel's own extras that switch this requirement on."""
+    return frozenset(canonical(a or b) for a, b in _EXTRA.findall(marker_of(line)))
+
+
+def parse(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except (InvalidRequirement, RecursionError):
+        return None
+
+
+def unconditional(metadata: Headers) -> list[Requirement]:
+    """What a plain `pip install` brings, on the platforms that each marker names."""
+    lines = [line for line in metadata.values(FIELD) if not extras_gating(line)]
+    return [requirement for requirement in map(parse, lines) if requirement]
+
+
+def rewritten(metadata: Headers, project: str, rewrite: Callable[[str], str]) -> Headers:
+    return metadata.rewritten(FIELD, lambda line: rewrite(line) if project_of(line) == canonical(project) else line)
+
+
+def pinned(metadata: Headers, project: str, version: str) -> Headers:
+    def pin(line: str) -> str:
+        start, marker = _NAME_AND_EXTRAS.match(line), marker_of(line)
+        return f"{start[0] if start else project}=={version}" + (f"; {marker}" if marker else "")
+
+    if canonical(project) not in map(project_of, metadata.values(FIELD)):
+        return metadata.added(FIELD, f"{project}=={version}")
+    return rewritten(metadata, project, pin)
+
+
+def with_requirements(metadata: Headers, lines: Iterable[str]) -> Headers:
+    """Each line replaces the old ones that it stands for, or is added."""
+    given: set[str] = set()
+    for line in map(str.strip, lines):
+        if parse(line) is None:
+            raise OptionError(
+                f"{line!r} is not a valid requirement", hint="Write it as for pip, such as `torch>=2.9,<3`"
+            )
+        metadata = _with_requirement(metadata, line, given)
+        given.add(line)
+        provided = set(map(canonical, metadata.values("Provides-Extra")))
+        for extra in sorted(extras_gating(line) - provided):
+            metadata = metadata.added("Provides-Extra", extra)
+    return metadata
+
+
+def _with_requirement(metadata: Headers, line: str, given: set[str]) -> Headers:
+    replacements = iter([line])
+
+    def replace(old: str) -> str | None:
+        stands_for = old == line or (old not in given and _same_case(old, line))
+        return next(replacements, None) if stands_for else old
+
+    metadata = metadata.rewritten(FIELD, replace)
+    return metadata.added(FIELD, line) if next(replacements, None) else metadata
+
+
+def _same_case(old: str, new: str) -> bool:
+    """Lines for different extras, or with different markers, are different cases of one project."""
+    if project_of(old) != project_of(new) or extras_gating(old) != extras_gating(new):
+        return False
+    markers = {str(parsed.marker) for line in (old, new) if (parsed := parse(line)) and parsed.marker}
+    return len(markers) < 2

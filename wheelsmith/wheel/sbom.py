@@ -1,0 +1,107 @@
+"""Software bills of materials in `.dist-info/sboms` (PEP 770)."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote, unquote
+
+from wheelsmith.wheel.filename import WheelName, canonical, parse_version
+
+OWN_SBOM = "sboms/wheelsmith.cdx.json"
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+_PURL = re.compile(r"pkg:pypi/([^@]+)@([^?#]+)(.*)", re.DOTALL)
+_FILE_NAME = re.compile(r"(?<=file_name=)[^&#]+")
+_VERSION_KEYS = ("version", "versionInfo")
+
+
+class _Object(list[tuple[str, Any]]):
+    """A JSON object with every key in its order, repeated ones too."""
+
+
+def purl(project: str, version: object) -> str:
+    return f"pkg:pypi/{canonical(project)}@{quote(str(version))}"
+
+
+def build_sbom(name: WheelName, components: list[dict[str, Any]], earlier: bytes | None) -> bytes:
+    """CycloneDX, with no timestamp or serial number so that equal inputs give equal bytes."""
+    by_reference = {component["bom-ref"]: component for component in [*_components(earlier), *components]}
+    own = purl(name.project, name.version)
+    document = {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.5",
+        "version": 1,
+        "metadata": {
+            "component": {
+                "type": "library",
+                "bom-ref": own,
+                "name": name.project,
+                "version": str(name.version),
+                "purl": own,
+            },
+            "tools": {"components": [{"type": "application", "name": "wheelsmith"}]},
+        },
+        "components": [by_reference[reference] for reference in sorted(by_reference)],
+        "dependencies": [{"ref": own, "dependsOn": sorted(by_reference)}],
+    }
+    return json.dumps(document, indent=2).encode() + b"\n"
+
+
+def _components(sbom: bytes | None) -> list[dict[str, Any]]:
+    try:
+        return [part for part in json.loads(sbom or b"")["components"] if isinstance(part["bom-ref"], str)]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return []
+
+
+def following(sbom: bytes, old: WheelName, new: WheelName) -> bytes:
+    """Update the strings that name the wheel, and keep all other bytes. Text that is not JSON stays as it is."""
+    try:
+        text = sbom.decode()
+        strings = list(_strings(json.loads(text.lstrip("\ufeff"), object_pairs_hook=_Object), old, new))
+    except (ValueError, RecursionError):
+        return sbom
+    changes = iter(strings)
+
+    def replace(token: re.Match[str]) -> str:
+        before, after = next(changes)
+        return token[0] if before == after else json.dumps(after)
+
+    return _STRING.sub(replace, text).encode()
+
+
+def _strings(node: Any, old: WheelName, new: WheelName) -> Iterator[tuple[str, str]]:
+    """Every string of the document in order, with what it becomes."""
+    if isinstance(node, _Object):
+        changes = _identity_changes(dict(node), old, new)
+        for key, value in node:
+            yield key, key
+            if key in changes and isinstance(value, str):
+                yield value, changes[key]
+            else:
+                yield from _strings(value, old, new)
+    elif isinstance(node, list):
+        for item in node:
+            yield from _strings(item, old, new)
+    elif isinstance(node, str):
+        yield node, new.filename if node == old.filename else _follow_purl(node, old, new)
+
+
+def _identity_changes(component: dict[str, Any], old: WheelName, new: WheelName) -> dict[str, str]:
+    # A crate or a system package may share the wheel's name and version.
+    if canonical(str(component.get("name"))) != canonical(old.project):
+        return {}
+    if not str(component.get("purl", "pkg:pypi/")).startswith("pkg:pypi/"):
+        return {}
+    keys = [key for key in _VERSION_KEYS if parse_version(str(component.get(key))) == old.version]
+    changes = dict.fromkeys(keys, str(new.version)) if str(old.version) != str(new.version) else {}
+    return changes | {"name": new.project} if keys and old.project != new.project else changes
+
+
+def _follow_purl(text: str, old: WheelName, new: WheelName) -> str:
+    found = _PURL.fullmatch(text)
+    if not found or canonical(found[1]) != canonical(old.project) or parse_version(unquote(found[2])) != old.version:
+        return text
+    project = found[1] if old.project == new.project else canonical(new.project)
+    version = found[2] if str(old.version) == str(new.version) else quote(str(new.version))
+    return f"pkg:pypi/{project}@{version}{_FILE_NAME.sub(quote(new.filename), found[3])}"

@@ -1,0 +1,67 @@
+"""Turns sealed members into a wheel file. Decides nothing."""
+
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import closing
+from pathlib import Path
+from typing import cast
+
+from wheelsmith.archive.blob import CHUNK, Blob, DiskFile, Memory, Patched
+from wheelsmith.archive.entry import Entry
+from wheelsmith.archive.packer import Packer, Written, is_copyable
+from wheelsmith.archive.splice import Fresh, Recipe, make_recipe
+from wheelsmith.plan import Member
+from wheelsmith.wheel.record import format_record
+from wheelsmith.workers import Workers
+
+
+class WheelWriter:
+    """Writes the wheels of one set, compressing what they share once."""
+
+    def __init__(self, level: int | None, fixed_time: int | None, workers: Workers) -> None:
+        self._level, self._fixed_time, self._workers = level, fixed_time, workers
+        self._written: Written = {}
+        self._recipes: dict[Blob, Future[Recipe]] = {}
+
+    def write(self, members: Mapping[str, Member], dist_info: str, path: Path, label: str) -> None:
+        self._workers.begin(label, sum(map(_work, members.values())))
+        unknown = [member.blob for member in members.values() if member.digest is None]
+        for blob in sorted(unknown, key=lambda blob: -blob.size):
+            if blob not in self._recipes:
+                self._recipes[blob] = self._workers.submit(make_recipe, blob, self._workers)
+        new_time = self._fixed_time or members[f"{dist_info}/WHEEL"].time or 0
+        rows = []
+        with (
+            path.open("r+b", CHUNK // 4) as output,
+            closing(Packer(path, output, self._level, self._written, self._workers)) as packer,
+        ):
+            for name, (blob, execute_bits, time, digest) in members.items():
+                time = self._fixed_time or time or new_time
+                recipe = None if digest else self._recipes[blob].result()
+                digest = digest or cast(Recipe, recipe).digest
+                if is_copyable(blob):
+                    packer.copy(name, execute_bits, time, cast(Entry, blob))
+                else:
+                    packer.compress(name, execute_bits, time, blob, recipe or Recipe(digest, (Fresh(0, blob.size),)))
+                rows.append((name, digest.sha256, digest.size))
+            record = Memory(format_record(rows, f"{dist_info}/RECORD"))
+            packer.compress(f"{dist_info}/RECORD", 0, new_time, record, make_recipe(record, self._workers))
+            packer.finish()
+        for file in {_file_of(member.blob) for member in members.values()}:
+            if file:
+                file.ensure_unchanged()
+
+
+def _file_of(blob: Blob) -> DiskFile | None:
+    if type(blob) is Entry:
+        return blob.file
+    if isinstance(blob, Patched):
+        return _file_of(blob.base)
+    return blob if isinstance(blob, DiskFile) else None
+
+
+def _work(member: Member) -> int:
+    """The bytes that progress will count for a member."""
+    blob = member.blob
+    stored = blob if type(blob) is Entry else blob.base if isinstance(blob, Patched) else None
+    return (stored.packed_size if type(stored) is Entry else blob.size) + (0 if member.digest else blob.size)
