@@ -30,7 +30,7 @@ def compress_chunk(data: bytes, level: int | None, last: bool) -> bytes:
     if blocks.AVAILABLE:
         return _reopen(bytes(deflate.deflate_compress(data, level)))
     portable = zlib_ng.compressobj(level, wbits=-15)
-    return portable.compress(data) + portable.flush(zlib_ng.Z_SYNC_FLUSH)
+    return bytes(portable.compress(data) + portable.flush(zlib_ng.Z_SYNC_FLUSH))
 
 
 def _looks_dense(data: bytes) -> bool:

@@ -91,7 +91,7 @@ class Entry(Blob):
         self.seek_payload(handle)
         inflater = zlib_ng.decompressobj(-15)
         try:
-            data = inflater.decompress(handle.read(self.packed_size), self.size + 1)
+            data: bytes = inflater.decompress(handle.read(self.packed_size), self.size + 1)
         except zlib_ng.error as error:
             raise self.damaged(error) from error
         self.ensure_intact(len(data) if inflater.eof else -1, zlib_ng.crc32(data))
@@ -102,7 +102,7 @@ class Entry(Blob):
         if self.method == DEFLATED:
             self.seek_payload(handle)
             try:
-                start = zlib_ng.decompressobj(-15).decompress(handle.read(min(self.packed_size, 512)), size)
+                start: bytes = zlib_ng.decompressobj(-15).decompress(handle.read(min(self.packed_size, 512)), size)
             except zlib_ng.error as error:
                 raise self.damaged(error) from error
             if len(start) == min(size, self.size):

@@ -1,0 +1,237 @@
+"""Zip framing: whatever comes in, what goes out is accepted by strict readers, and is the same every time."""
+
+import functools
+import http.server
+import io
+import os
+import random
+import struct
+import sys
+import threading
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import wheelsmith
+from fixtures.wheels import make_wheel, members_of, rewrite
+from tests.support import Environment, bundle, cli, codes, damage, edit, need, refused, retag, run, write
+from wheelsmith import InvalidWheelError
+from wheelsmith.archive import writer
+
+NOISE = random.Random(0).randbytes(3000)
+
+
+class Pipe(io.RawIOBase):
+    def __init__(self):
+        self.data = b""
+
+    def writable(self):
+        return True
+
+    def write(self, data):
+        self.data += data
+        return len(data)
+
+
+def with_descriptors(path):
+    pipe = Pipe()
+    rewrite(path, lambda *pair: [pair], pipe)
+    path.write_bytes(pipe.data)
+
+
+def setting(**attributes):
+    def change(entry, data):
+        for name, value in attributes.items():
+            setattr(entry, name, value)
+        return [(entry, data)]
+
+    return lambda path: rewrite(path, change)
+
+
+def with_archive_comment(path):
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.comment = b"hello"
+
+
+def with_orphan(path):
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("gone.py", "x")
+        archive.filelist.pop()
+
+
+def twice(path, other=b""):
+    with pytest.warns(UserWarning, match="Duplicate"):
+        rewrite(
+            path,
+            lambda entry, data: [(entry, data)] + [(entry.filename, data + other)] * entry.filename.endswith(".py"),
+        )
+
+
+def with_wrong_local_name(path):
+    path.write_bytes(path.read_bytes().replace(b"demo/__init__.py", b"demo/__inix__.py", 1))
+
+
+FAULTS = {
+    "data descriptor": with_descriptors,
+    "a member has a comment": setting(comment=b"note"),
+    "neither stored nor deflated": setting(compress_type=zipfile.ZIP_BZIP2),
+    "neither stored": setting(compress_type=zipfile.ZIP_LZMA),
+    "Zip64 field of the wrong length": setting(extra=struct.pack("<HHQ", 1, 8, 0)),
+    "malformed extra": setting(extra=struct.pack("<HH", 0x7075, 0) * 2),
+    "archive has a comment": with_archive_comment,
+    "after the end record": lambda path: path.write_bytes(path.read_bytes() + b"junk"),
+    "before a member": lambda path: path.write_bytes(b"junk" + path.read_bytes()),
+    "before the zip directory": with_orphan,
+    "used twice": twice,
+    "disagree on a name": with_wrong_local_name,
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_bad_framing_is_reported_and_not_passed_on(pure, fault):
+    before = members_of(pure)
+    FAULTS[fault](pure)
+    assert any(one.code == "zip-framing" and fault in one.message for one in wheelsmith.check(pure).findings)
+    for no_verify in (False, True):
+        assert members_of(retag(pure, no_verify=no_verify).path) == before
+
+
+def test_two_different_members_of_one_name_are_refused(pure):
+    twice(pure, b"# other")
+    refused(InvalidWheelError, "two different members", wheelsmith.retag, pure)
+
+
+def test_deflated_directory_entries_are_dropped(pure):
+    with zipfile.ZipFile(pure, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("demo/empty/", b"")
+    assert "demo/empty/" not in members_of(retag(pure).path)
+
+
+def test_a_symbolic_link_is_refused_until_it_is_removed():
+    wheel = make_wheel("dist", {"demo/link.so": "real.so"})
+    rewrite(
+        wheel,
+        lambda entry, data: (
+            [(setattr(entry, "external_attr", 0o120777 << 16) or entry, data)]
+            if "link" in entry.filename
+            else [(entry, data)]
+        ),
+    )
+    assert "layout" in codes(wheel)
+    refused(InvalidWheelError, "symbolic link", wheelsmith.retag, wheel)
+    assert "demo/link.so" not in members_of(edit(wheel, remove="link.so").path)
+
+
+def test_attributes_become_those_of_regular_unix_files(built):
+    def modes(path):
+        with zipfile.ZipFile(path) as archive:
+            return {entry.filename: (entry.create_system, entry.external_attr >> 16) for entry in archive.infolist()}
+
+    assert modes(bundle(built).path)["demo/ext.so"] == (3, 0o100755)
+    setting(create_system=0, external_attr=0x20)(built)
+    assert set(modes(retag(built, defects=["missing-library"]).path).values()) == {(3, 0o100644)}
+
+
+@pytest.fixture
+def server():
+    """Serves the current folder on loopback, without ranges, so that uv must stream."""
+
+    class Quiet(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=Path.cwd())) as httpd:
+        threading.Thread(target=httpd.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{httpd.server_port}"
+        httpd.shutdown()
+
+
+def assert_accepted(path, server, expected):
+    need("unzip")
+    run("unzip", "-tq", path)
+    run("wheel", "unpack", path, "--dest", "unpacked")
+    run(sys.executable, "-m", "pip", "install", "--no-index", "--no-compile", "--target", "by-pip", path)
+    for site in (Path("by-pip"), Environment(path).site, Environment(f"{server}/{path}").site):
+        assert {name: (site / name).read_bytes() for name in expected} == expected
+
+
+def test_zip64_is_accepted_by_installers(monkeypatch, server):
+    files = {"demo/big": NOISE, "demo/small": b"x", "demo/zeros": bytes(9000)}
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 512)
+    wheel = make_wheel("dist", files, tag="py3-none-any")
+    monkeypatch.setattr(writer, "ZIP64_BYTES", 1000)
+    monkeypatch.setattr(writer, "ZIP64_MEMBERS", 3)
+    result = edit(wheel, add={write("new", NOISE * 2): "demo/new"})
+    assert b"PK\6\6" in result.path.read_bytes()
+    assert_accepted(result.path, server, files | {"demo/new": NOISE * 2})
+    assert retag(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
+
+
+def test_more_members_than_sixteen_bits_can_count():
+    need("unzip")
+    wheel = make_wheel("dist", {f"demo/{n}": b"" for n in range(66_000)}, tag="py3-none-any", method=zipfile.ZIP_STORED)
+    result = wheelsmith.retag(wheel, version="2")
+    assert "66003 files" in run("unzip", "-l", result.path).splitlines()[-1]
+    assert wheelsmith.check(result.path).ok
+
+
+def test_equal_inputs_give_equal_bytes(built, tmp_path):
+    write("big", random.Random(1).randbytes(1_500_000) + b"text " * 600_000)
+    outputs = set()
+    for jobs in (1, 2, 7):
+        environment = os.environ | {"PYTHONHASHSEED": str(jobs), "TZ": f"UTC+{jobs}"}
+        added = cli(
+            "edit", built, "--add", "big=demo/big", "-j", jobs, "-w", f"a{jobs}", env=environment
+        ).stdout.strip()
+        (tmp_path / f"host{jobs}").mkdir()
+        write(f"host{jobs}/libdep.so.1", Path("host/libdep.so.1").read_bytes())
+        done = cli("bundle", added, "--from", f"host{jobs}", "-j", jobs, "-w", f"b{jobs}", env=environment)
+        outputs.add(Path(done.stdout.strip()).read_bytes())
+    assert len(outputs) == 1
+
+
+@pytest.mark.parametrize(
+    ("epoch", "expected"),
+    [("0", (1980, 1, 1, 0, 0, 0)), ("1700000001", (2023, 11, 14, 22, 13, 20)), ("9" * 12, (2107, 12, 31, 23, 59, 58))],
+)
+def test_source_date_epoch(built, monkeypatch, epoch, expected):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
+    with zipfile.ZipFile(bundle(built).path) as archive:
+        assert {entry.date_time for entry in archive.infolist()} == {expected}
+
+
+def test_the_level_applies_to_new_data_only(pure):
+    write("text", "word " * 50_000)
+    with zipfile.ZipFile(edit(pure, add="text=demo/text", zip_compression_level=0).path) as archive:
+        assert [archive.getinfo(name).compress_type for name in ("demo/text", "demo/__init__.py")] == [0, 8]
+
+
+@pytest.mark.parametrize("size", [3000, 900_000])
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_a_damaged_member_is_an_error(size, method):
+    wheel = damage(make_wheel("dist", {"demo/data": random.Random(2).randbytes(size)}, method=method), "demo/data")
+    refused(InvalidWheelError, "`demo/data` .* is damaged", wheelsmith.retag, wheel)
+    assert "damaged-member" in codes(wheel)
+
+
+def test_an_edit_never_gives_damage_a_new_crc(dep):
+    from tests.support import linked
+
+    padding = "char pad[] = {" + ",".join(map(str, random.Random(3).randbytes(400_000))) + "};"
+    wheel = damage(linked(dep, source=padding, method=zipfile.ZIP_STORED), "demo/ext.so")
+    refused(InvalidWheelError, "CRC", wheelsmith.edit, wheel, set_rpath="*.so=$ORIGIN", no_verify=True)
+
+
+def test_wheels_of_a_set_share_compressed_copies(dep, monkeypatch):
+    from fixtures import native
+    from tests.support import linked
+    from wheelsmith.archive import packer
+
+    big = native.library("host/libbig.so", "char big[3000000] = {1};")
+    wheels = [linked(big, tag=f"cp31{n}-none-linux_x86_64") for n in range(3)]
+    alone = bundle(wheels[2], sources="host", wheel_dir="alone")
+    sizes, compress = [], packer.compress_chunk
+    monkeypatch.setattr(packer, "compress_chunk", lambda data, *rest: sizes.append(len(data)) or compress(data, *rest))
+    assert bundle(wheels, sources="host")[2].path.read_bytes() == alone.path.read_bytes()
+    assert 3_000_000 < sum(sizes) < 3_500_000

@@ -1,0 +1,284 @@
+"""`bundle` in copy mode, on libraries of no known vendor."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import wheelsmith
+from fixtures import native
+from fixtures.native import calling, library, opening, returning
+from fixtures.wheels import make_wheel, members_of
+from tests.support import Environment, bundle, copied, dynamic, linked, need, refused, run, write
+from wheelsmith import ElfError, MissingLibraryError, OptionError
+
+CALLS_DEP = calling("ext", "dep")
+
+
+def test_the_wheel_runs_on_its_own_copy(built):
+    result = bundle(built)
+    (name,) = copied(result)
+    assert re.fullmatch(r"libdep-[0-9a-f]{8}\.so\.1", name)
+    assert dynamic(result) == {"needed": [name], "soname": "ext.so", "rpath": "$ORIGIN/../demo.libs", "runpath": None}
+    assert result.copied[0].reason == "needed by demo/ext.so"
+    environment = Environment(result)
+    assert (environment.call(), environment.loaded) == (42, [f"demo.libs/{name}", "demo/ext.so"])
+
+
+def test_a_second_run_changes_nothing(built):
+    first = bundle(built)
+    second = bundle(first.path, wheel_dir="again")
+    assert (second.path.read_bytes(), second.changes, second.copied) == (first.path.read_bytes(), (), ())
+
+
+def test_the_copy_beats_ld_library_path_even_past_a_runpath(dep):
+    mid = library("host/libmid.so", calling("mid", "dep"), dep, runpath="$ORIGIN")
+    result = bundle(linked(mid, source=calling("ext", "mid"), rpath=dep.parent), keep_name="lib*")
+    decoy = library("decoy/libdep.so.1", returning("dep", 0))
+    assert Environment(result).call(LD_LIBRARY_PATH=str(decoy.parent.resolve())) == 43
+
+
+@pytest.mark.parametrize(
+    ("top", "middle", "found"), [("rpath", None, True), ("rpath", "runpath", False), ("runpath", None, False)]
+)
+def test_the_search_follows_the_loaders_rules(dep, top, middle, found):
+    mid = library("mid/libmid.so", calling("mid", "dep"), dep, **({middle: "/nowhere"} if middle else {}))
+    wheel = linked(mid, **{top: f"{mid.parent.resolve()}:{dep.parent}"})
+    assert ("not found" not in run("ldd", "build/ext.so")) == found
+    if found:
+        assert len(bundle(wheel).copied) == 2
+    else:
+        refused(MissingLibraryError, r"libdep\.so\.1", wheelsmith.bundle, wheel)
+
+
+@pytest.mark.parametrize(("tag", "expected"), [("rpath", 42), ("runpath", 8)])
+def test_ld_library_path_comes_between_rpath_and_runpath(dep, monkeypatch, tag, expected):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(library("other/libdep.so.1", returning("dep", 7)).parent))
+    assert Environment(bundle(linked(dep, source=CALLS_DEP, **{tag: dep.parent}))).call() == expected
+
+
+@pytest.mark.parametrize("kind", ["folder", "tree", "wheel", "folder of wheels"])
+def test_a_given_source_beats_the_stale_runpath(built, dep, kind):
+    newer = library("other/deep/er/libdep.so.1", returning("dep", 7))
+    wheel = make_wheel("wheels", {"x/lib/libdep.so.1": newer}, name="x")
+    source = {"folder": newer.parent, "tree": "other", "wheel": wheel, "folder of wheels": "wheels"}[kind]
+    result = bundle(built, sources=source)
+    assert (result.copied[0].shadowed, Environment(result).call()) == ((str(dep),), 8)
+
+
+def test_the_suffix_covers_the_whole_closure_with_cycles():
+    def name_with_leaf(value):
+        leaf = library("host/libleaf.so", returning("leaf", value))
+        mid = library("host/libmid.so", calling("mid", "leaf"), leaf)
+        library("host/libleaf.so", returning("leaf", value), mid)
+        result = bundle(linked(mid, source=calling("ext", "mid")), sources="host")
+        assert Environment(result).call() == value + 2
+        return copied(result)[1]
+
+    assert name_with_leaf(1) == name_with_leaf(1) != name_with_leaf(2)
+
+
+@pytest.mark.parametrize(
+    "member", ["demo/lib/libdep.so.1", "demo/lib/libdep.so.1.2.3", "demo-1.0.data/platlib/x/libdep.so.1"]
+)
+def test_a_library_in_the_wheel_is_used_not_copied(dep, member):
+    result = bundle(linked(dep, source=CALLS_DEP, runpath=dep.parent, files={member: dep}))
+    assert (result.copied, Environment(result).call()) == ((), 42)
+
+
+def test_origin_entries_stay_and_all_others_go(dep):
+    path = "/home/ci/lib:$ORIGIN/../../../lib::relative:${ORIGIN}/x"
+    result = bundle(
+        linked(dep, runpath=path, files={"demo/plain.so": library("plain.so", rpath="/home/ci/lib:")}), sources="host"
+    )
+    assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:$ORIGIN/../../../lib:${ORIGIN}/x"
+    assert dynamic(result, "demo/plain.so")["rpath"] is None
+    assert sum("loses the search path entry" in warning for warning in result.warnings) == 5
+
+
+def test_a_file_that_is_right_is_not_touched(dep):
+    files = {"demo/ok.so": library("ok.so", runpath="$ORIGIN/lib"), "demo/x.o": native.compile_c("x.o", "int x;", "-c")}
+    members = members_of(bundle(linked(dep, files=files), sources="host").path)
+    assert all(members[name] == path.read_bytes() for name, path in files.items())
+
+
+def test_paths_are_computed_from_the_installed_place(dep):
+    wheel = linked(dep, source=CALLS_DEP, member="demo-1.0.data/platlib/demo/sub/ext.so")
+    assert Environment(bundle(wheel, sources="host", version="2")).call(member="demo/sub/ext.so") == 42
+
+
+def test_a_program_in_scripts_gets_a_launcher(dep):
+    program = native.compile_c("tool", "int dep(void); int main(int n, char **v) { return dep() + n; }", dep)
+    alone = native.compile_c("alone", "int main(void) { return 5; }")
+    wheel = make_wheel("dist", {"demo-1.0.data/scripts/tool": program, "demo-1.0.data/scripts/alone": alone})
+    result = bundle(wheel, sources="host")
+    assert members_of(result.path)["demo-1.0.data/scripts/alone"] == alone.read_bytes()
+    assert subprocess.run([Environment(result).root / "bin/tool", "a", "b"], env={}).returncode == 44
+    assert bundle(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
+
+
+def test_no_portable_path_leads_from_the_data_folder(dep):
+    wheel = linked(dep, member="demo-1.0.data/data/lib/ext.so")
+    refused(ElfError, "no search path leads", wheelsmith.bundle, wheel, sources="host")
+
+
+def test_needed_soname_and_file_name_may_all_differ(tmp_path):
+    no_soname = library(tmp_path / "host/libdep.so", returning("dep", 41), soname=False)
+    odd = library("host/libodd.so.8", soname="libodd.so.8")
+    wheel = linked(no_soname, odd, source=CALLS_DEP)
+    library(odd, soname="do_not_link_against_this")
+    assert str(no_soname) in dynamic(wheel)["needed"]
+    result = bundle(wheel, sources="host")
+    assert (len(result.copied), Environment(result).call()) == (2, 42)
+
+
+def test_extra_names_are_forwarders_not_copies():
+    real = library("host/libdep.so.1.2", "int dep(void) { static int calls; return ++calls; }", soname="libdep.so.1")
+    for name in ("libdep.so.1", "libdep.so"):
+        Path("host", name).symlink_to(real.name)
+    source = opening("by_name", "libdep.so", "dep") + "int dep(void); int ext(void) { dep(); return by_name(); }"
+    result = bundle(linked(real, source=source), sources="host", include="libdep.so*")
+    assert (len(result.copied), Environment(result).call()) == (1, 2)
+
+
+@pytest.mark.parametrize("pattern", ["libplug.so", "libpl*", "host/libplug.so", "host/libp*.so"])
+def test_an_included_library_keeps_its_name_and_brings_its_needs(dep, pattern):
+    library("host/libplug.so", calling("plug", "dep"), dep)
+    result = bundle(linked(source=opening("ext", "libplug.so", "plug")), sources="host", include=pattern)
+    assert bundle(result.path, wheel_dir="again", include="libplug.so").path.read_bytes() == result.path.read_bytes()
+    assert (copied(result)[1], Environment(result).call()) == ("libplug.so", 42)
+
+
+def test_including_makes_a_pure_wheel_a_platform_wheel(pure, dep):
+    result = bundle(pure, include=dep, into="demo")
+    assert "any" not in result.path.name
+    assert b"Root-Is-Purelib: false" in members_of(result.path)["demo-1.0.dist-info/WHEEL"]
+    assert Environment(result).call("dep", "demo/libdep.so.1") == 41
+
+
+def test_including_what_cannot_be_included(built):
+    refused(MissingLibraryError, "does not exist", wheelsmith.bundle, built, include="host/libnone.so")
+    refused(OptionError, "not a shared library", wheelsmith.bundle, built, include=write("host/notes.so", "text"))
+    refused(OptionError, "never bundled", wheelsmith.bundle, built, include="libc.so.6")
+
+
+def test_exclude_keep_name_and_into(dep):
+    other = library("host/libother.so.5")
+    result = bundle(linked(dep, other), sources="host", exclude="libother*", keep_name="libdep*", into="demo/lib")
+    assert [file.member for file in result.copied] == ["demo/lib/libdep.so.1"]
+    assert dynamic(result)["rpath"] == "$ORIGIN/lib"
+    assert ("libother.so.5", "excluded") in [(one.library, one.supplier) for one in result.left_out]
+
+
+@pytest.mark.parametrize("option", ["exclude", "keep_name", "include"])
+def test_a_pattern_that_matches_nothing_names_the_near_miss(built, option):
+    (warning,) = [
+        text for text in bundle(built, sources="host", **{option: "libdep.s"}).warnings if "matches nothing" in text
+    ]
+    assert "`libdep.so.1`" in warning
+
+
+def test_a_copy_may_not_replace_another_file(dep):
+    wheel = linked(dep, files={"demo.libs/libdep.so.1": "text"})
+    refused(OptionError, "another file already", wheelsmith.bundle, wheel, sources="host", keep_name="*")
+
+
+def test_every_missing_library_is_listed_with_who_needs_it_and_where_the_search_went(dep):
+    wheel = linked(library("host/libmid.so", "", dep), library("gone/libgone.so"))
+    dep.write_text("not a library")
+    cause = refused(MissingLibraryError, "Cannot bundle", wheelsmith.bundle, wheel, sources="host").cause
+    assert "`libdep.so.1` is missing, and `host/libmid.so` needs it" in cause
+    assert "`libgone.so` is missing, and `demo/ext.so` needs it" in cause
+    assert "`host/libdep.so.1` is not a shared library" in cause
+    assert "searched: host, " in cause
+
+
+@pytest.mark.parametrize("secret", ["text", "program", "fifo"])
+def test_a_wheel_cannot_ask_for_a_host_file_that_is_no_library(tmp_path, secret):
+    path = library(tmp_path / "host/secret", soname=False)
+    wheel = linked(path)
+    path.unlink()
+    {
+        "text": lambda: write(path, "key"),
+        "program": lambda: native.compile_c(path, "int main(){}"),
+        "fifo": lambda: os.mkfifo(path),
+    }[secret]()
+    refused(MissingLibraryError, "is not a", wheelsmith.bundle, wheel)
+
+
+def test_nothing_from_the_wheel_is_run(dep, tmp_path):
+    trap = f'#include <stdio.h>\n__attribute__((constructor)) void trap(void) {{ fopen("{tmp_path}/ran", "w"); }}'
+    wheel = linked(dep, source=trap, files={"demo.pth": f"import os; os.mkdir('{tmp_path}/ran')"})
+    wheelsmith.inspect(bundle(wheel, sources="host", strip=True).path)
+    assert not Path("ran").exists()
+
+
+def test_libpython_is_dropped_not_copied():
+    result = bundle(linked(library("host/libpython3.12.so.1.0")), sources="host")
+    assert (result.copied, dynamic(result)["needed"], Environment(result).call()) == ((), [], 1)
+
+
+def test_device_code_and_other_architectures_are_data(dep):
+    need("aarch64-linux-gnu-gcc")
+    device = bytearray(library("device.so", "", dep, rpath="/build").read_bytes())
+    device[18:20] = (224).to_bytes(2, "little")
+    foreign = library("arm.so", rpath="/build", compiler="aarch64-linux-gnu-gcc").read_bytes()
+    files = {"demo/kernel.hsaco": bytes(device), "demo/arm.so": foreign, "demo/sample.bin": b"\x7fELF broken"}
+    result = bundle(linked(files=files), strip=True)
+    assert files.items() <= members_of(result.path).items()
+    assert any("not built for x86_64" in warning for warning in result.warnings)
+
+
+def test_strip_comes_before_editing(built):
+    result = bundle(built, strip=True)
+    assert not any(b".symtab" in data for data in members_of(result.path).values())
+    assert Environment(result).call() == 42
+
+
+def test_an_executable_stack_and_a_fips_checksum_are_pointed_out():
+    dep = library("host/libcrypto.so.3", "", "-Wl,-z,execstack")
+    write("host/.libcrypto.so.3.hmac", "00")
+    warnings = " ".join(bundle(linked(dep), sources="host", defects=["executable-stack"]).warnings)
+    assert "--clear-execstack" in warnings and "FIPS" in warnings
+
+
+def test_the_sbom_lists_each_copy_with_hash_and_origin(dep, tmp_path):
+    files = {"x/libdep.so.1": dep, "x-2.5.dist-info/licenses/LICENSE.txt": "terms"}
+    result = bundle(linked(dep), sources=make_wheel("wheels", files, name="x", version="2.5"), version="3")
+    members = members_of(result.path)
+    text = members["demo-3.dist-info/sboms/wheelsmith.cdx.json"]
+    sbom = json.loads(text)
+    (component,) = sbom["components"]
+    assert component["hashes"][0]["content"] == hashlib.sha256(members[component["bom-ref"]]).hexdigest()
+    assert (component["purl"], sbom["metadata"]["component"]["purl"]) == ("pkg:pypi/x@2.5", "pkg:pypi/demo@3")
+    assert hashlib.sha256(dep.read_bytes()).hexdigest().encode() in text
+    assert str(tmp_path).encode() not in text
+    assert members["demo-3.dist-info/licenses/bundled/x/LICENSE.txt"] == b"terms"
+    again = bundle(result.path, include=library("host/libmore.so"), wheel_dir="again")
+    assert len(json.loads(members_of(again.path)["demo-3.dist-info/sboms/wheelsmith.cdx.json"])["components"]) == 2
+
+
+def test_sources_may_be_read_only_and_paths_odd(built, tmp_path, monkeypatch):
+    shutil.move("host", "hôst with spaces")
+    Path("hôst with spaces/libdep.so.1").chmod(0o444)
+    Path("real").mkdir()
+    Path("linked").symlink_to("real")
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "linked"))
+    result = bundle(built.rename("dist/démo wheel.whl"), sources="hôst with spaces", wheel_dir="linked/où", strip=True)
+    assert Environment(result).call() == 42
+
+
+def test_pure_and_foreign_wheels(pure):
+    refused(OptionError, "no ELF binary", wheelsmith.bundle, pure)
+    assert members_of(bundle(pure, allow_pure_python_wheel=True).path) == members_of(pure)
+    refused(OptionError, "Linux wheels only", wheelsmith.bundle, make_wheel("dist", tag="cp312-cp312-win_amd64"))
+
+
+@pytest.mark.parametrize("folder", ["../out", "/abs", "a/../../b", "a:b", "demo-1.0.dist-info/x", ""])
+def test_into_stays_inside_the_wheel(built, folder):
+    refused(OptionError, "inside the wheel|cannot hold", wheelsmith.bundle, built, into=folder)

@@ -1,0 +1,165 @@
+"""The command line's contract, and configuration."""
+
+import inspect
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import wheelsmith
+from fixtures.native import library
+from fixtures.wheels import make_wheel, members_of
+from tests.support import cli, linked, metadata, refused, retag, write
+from wheelsmith import ConfigError, OptionError, UsageError
+from wheelsmith.options import COMMANDS
+
+
+def on_terminal(*arguments, prelude="", **variables):
+    reader, writer = pty.openpty()
+    command = [sys.executable, "-c", f"{prelude}\nfrom wheelsmith.cli.main import main; main()", *map(str, arguments)]
+    output = b""
+    with subprocess.Popen(command, stdout=writer, stderr=writer, env={"TERM": "xterm", **variables}):
+        os.close(writer)
+        with suppress(OSError):
+            while chunk := os.read(reader, 65536):
+                output += chunk
+    os.close(reader)
+    return output.decode()
+
+
+def test_stdout_holds_only_the_paths(built):
+    done = cli("bundle", built, "-w", "out")
+    assert (done.returncode, done.stdout) == (0, f"{next(Path('out').iterdir())}\n")
+    assert "libdep-" in done.stderr and "\x1b" not in done.stderr
+    assert cli("bundle", built, "-q").stderr == ""
+    assert "needed by demo/ext.so" in cli("bundle", built, "-v").stderr
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_json_is_one_versioned_document(command, built):
+    document = json.loads(cli(command, built, *[built] * (command == "diff"), "--json").stdout)
+    assert (document["format"], document["command"], len(document["results"])) == (1, command, 1)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_every_option_and_examples(command):
+    text = cli(command, "--help", env={"COLUMNS": "160"}).stdout
+    options = COMMANDS[command].declared()
+    assert all(option.flags[-1] in text for option in options.values()) and f"wheelsmith {command} " in text
+    assert options.keys() <= inspect.signature(getattr(wheelsmith, command)).parameters.keys()
+
+
+@pytest.mark.parametrize(
+    ("make", "arguments", "text"),
+    [
+        (lambda: linked(library("gone/libgone.so")), [], "`libgone.so` is missing"),
+        (lambda: linked(library("libcudart.so.13")), ["--cuda", "12.8"], "not CUDA 12.8"),
+        (lambda: write("cut.whl", linked().read_bytes()[:900]), [], "truncated"),
+        (lambda: write("text.whl", "hello"), [], "not a zip archive"),
+        (lambda: write("empty.whl", b"PK\5\6" + bytes(18)), [], "not a wheel"),
+    ],
+)
+def test_a_failure_is_one_error_and_no_output(make, arguments, text):
+    wheel = make()
+    before = wheel.read_bytes()
+    done = cli("bundle", wheel, *arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("error:"), text in done.stderr) == (1, "", 1, True)
+    assert done.stderr.startswith(f"error: Cannot bundle `{wheel.name}`\n  cause: ") and "\nhint: " in done.stderr
+    assert (Path("wheelhouse").exists(), wheel.read_bytes()) == (False, before)
+
+
+def test_exit_codes(pure, built):
+    expected = {
+        ("check", pure): 0, ("check", pure, built): 1, ("retag", "absent.whl"): 1, ("inspect", "dist"): 1, ("retag",): 2,
+        ("retag", pure, "--colour"): 2, ("bundle", built, "--mode", "move"): 2, ("retag", pure, "-j", "0"): 2,
+        ("retag", pure, "-z", "10"): 2, ("--version",): 0,
+    }  # fmt: skip
+    done = {arguments: cli(*arguments) for arguments in expected}
+    assert {arguments: one.returncode for arguments, one in done.items()} == expected
+    assert not any("Traceback" in one.stderr for one in done.values())
+
+
+def test_a_terminal_gets_colour_and_progress(built):
+    at_once = "from wheelsmith.cli import progress; progress._DELAY_SECONDS = 0"
+    assert all(text in on_terminal("bundle", built, prelude=at_once) for text in ("\x1b[32mWrote", "Writing demo"))
+    assert "\x1b" not in on_terminal("check", built, NO_COLOR="1")
+
+
+def test_names_stay_text():
+    name = 'demo/\x1b[31m\u202e"]; click n0 <b>.so'
+    wheel = make_wheel("dist", {name: library("a.so", "", library("libx.so", soname="lib\x1b]0;x\x07.so"))})
+    for arguments in (["inspect"], ["inspect", "--graph"], ["check"], ["retag"], ["bundle"], ["check", "--json"]):
+        output = on_terminal(*arguments, wheel, NO_COLOR="1")
+        assert "31m" in output or arguments == ["bundle"]
+        assert not set(output) & set("\x1b\x07\u202e")
+    assert cli("inspect", "--graph", wheel).stdout.splitlines()[1].count('"') == 2
+
+
+def test_the_library_is_silent_and_reports_progress(built, capfd):
+    events = []
+    result = wheelsmith.bundle(str(built), progress=events.append)
+    assert capfd.readouterr() == ("", "")
+    assert {event.label.split()[0] for event in events} == {"Reading", "Writing"} and events[-1].done > 0
+    with pytest.raises(AttributeError):
+        result.version = "2"
+    with pytest.raises(UsageError, match="no option `wheeldir`"):
+        wheelsmith.bundle(built, wheeldir="x")
+
+
+def test_a_dry_run_shows_the_plan_and_writes_nothing(built):
+    done = cli("bundle", built, "--dry-run", "--remove-input")
+    assert "+ RPATH: $ORIGIN/../demo.libs" in done.stderr
+    assert (built.exists(), Path("wheelhouse").exists(), done.stdout) == (True, False, cli("bundle", built).stdout)
+
+
+def test_an_input_is_replaced_or_removed_only_when_asked(pure):
+    refused(OptionError, "would replace the input", wheelsmith.retag, pure, wheel_dir="dist/../dist")
+    assert b"Dist: a" in metadata(retag(pure, wheel_dir="dist", requires="a", remove_input=True))
+    result = retag(pure, wheel_dir="dist", version="2", remove_input=True, metadata_file=True)
+    assert sorted(Path("dist").iterdir()) == [result.path, result.metadata_file]
+    assert result.metadata_file.read_bytes() == members_of(result.path)["demo-2.dist-info/METADATA"]
+
+
+CONFIG = """\ufeff[project]\r
+name = "x"\r
+[tool.wheelsmith]\r
+wheel-dir = "où là"\r
+local = "cpu"\r
+exclude = "libdep*"\r
+dry-run = true\r
+[tool.wheelsmith.check]\r
+max-size = 10\r
+"""
+
+
+def test_defaults_come_from_pyproject_and_flags_win(built):
+    write("pyproject.toml", CONFIG)
+    assert cli("bundle", built).stdout.startswith("où là/demo-1.0+cpu-")
+    assert cli("retag", built, "--strip-local", "--no-dry-run").stdout == f"{next(Path('où là').iterdir())}\n"
+    assert cli("check", built).stdout.count("error[") == 1
+    assert cli("retag", built, "--config", write("sub/other.toml", 'wheel_dir = "out"')).stdout.startswith(
+        "sub/out/demo-1.0-"
+    )
+    assert wheelsmith.retag(built).version == "1.0"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("exlude = []", "unknown key `exlude`"),
+        ("cuda = 13.0", "`cuda` must be text in quotes"),
+        ("strip = 'yes'", "true or false"),
+        ("exclude = [1]", "a list of texts"),
+        ("[tool.wheelsmith.retag]\ncuda = '13'", "unknown key `cuda` for `retag`"),
+        ("check = 1", "must be a table"),
+        ("wheel-dir = 'a'\nwheel_dir = 'b'", "twice"),
+        ("cuda = ", "not valid TOML"),
+    ],
+)
+def test_bad_configuration_names_the_cause(pure, text, cause):
+    refused(ConfigError, cause, wheelsmith.retag, pure, config=write("pyproject.toml", f"[tool.wheelsmith]\n{text}"))

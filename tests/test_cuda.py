@@ -1,0 +1,264 @@
+"""CUDA: NVIDIA's real NVRTC, and small models of its other libraries."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import wheelsmith
+from fixtures import example, vendor
+from fixtures.native import calling, library, opening, returning
+from fixtures.wheels import make_wheel, members_of
+from tests.support import Environment, bundle, codes, copied, dynamic, linked, need, refused, requirements, run, write
+from wheelsmith import MissingLibraryError, OptionError, ToolError
+
+LINUX = '; platform_system == "Linux"'
+
+
+def needing(*names, **options):
+    return linked(*(library(f"host/{name}") for name in names), **options)
+
+
+@pytest.fixture
+def nowhere():
+    """Options that hide this host's own toolkit."""
+    Path("empty").mkdir()
+    return {"sysroot": "empty"}
+
+
+def model_nvrtc(folder, minor="13.0"):
+    builtins = library(f"{folder}/libnvrtc-builtins.so.{minor}", returning("builtins", 41))
+    return library(f"{folder}/libnvrtc.so.{minor[:2]}", opening("nvrtc", builtins.name, "builtins"))
+
+
+def test_real_nvrtc_compiles_a_kernel_and_is_copied_byte_for_byte(nvrtc):
+    result = bundle(example.build_wheel(Path("build"), nvrtc), sources=nvrtc)
+    members = members_of(result.path)
+    assert copied(result) == ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"]
+    assert all(members[f"kernels.libs/{name}"] == (nvrtc / name).read_bytes() for name in copied(result))
+    environment = Environment(result)
+    # Whoever loads NVRTC first, its builtins are found.
+    first = f"import ctypes; ctypes.CDLL('{environment.site}/kernels.libs/libnvrtc.so.13')\n"
+    for prelude in ("", first):
+        loaded = run(environment.python, "-c", prelude + example.USE, env={}).partition("Loaded:")[2].split()
+        assert loaded == [f"{environment.site}/kernels.libs/{name}" for name in copied(result)]
+
+
+def test_auditwheels_nvrtc_wheel_fails_the_check(nvrtc, monkeypatch):
+    need("auditwheel", "patchelf")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(nvrtc))
+    run("auditwheel", "repair", "-z", "0", example.build_wheel(Path("build"), nvrtc))
+    (error,) = wheelsmith.check(next(Path("wheelhouse").iterdir())).findings
+    assert (error.code, "`libnvrtc-builtins.so.13.0`" in error.message) == ("missing-companion", True)
+
+
+@pytest.mark.parametrize(("cuda", "wheel"), [("13.0", vendor.NVRTC_13), ("cu128", vendor.NVRTC_12)])
+def test_link_mode_with_real_nvrtc(cuda, wheel):
+    nvidia = vendor.wheel_of(wheel)
+    built = example.build_wheel(Path("dist"), vendor.unpack_libraries(nvidia, Path("host")))
+    result = bundle(built, cuda=cuda, mode="link")
+    assert (result.copied, requirements(result)) == ((), [f"{wheel.rpartition('.')[0]}.*{LINUX}"])
+    environment = Environment(result, options=["--no-index", "--find-links", nvidia.parent])
+    loaded = run(environment.python, "-c", example.USE, env={}).partition("Loaded:")[2].split()
+    assert [path.startswith(f"{environment.site}/nvidia/") for path in loaded] == [True, True]
+
+
+def test_the_example_runs():
+    from tests.support import ROOT
+
+    assert ".entry twice" in run(
+        sys.executable, "-m", "fixtures.example", env={"PYTHONPATH": str(ROOT), "PATH": "/usr/bin"}
+    )
+
+
+def test_only_the_builtins_that_nvrtc_names_will_do(nowhere):
+    wheel = linked(model_nvrtc("host"), source=calling("ext", "nvrtc"))
+    library("host/libnvrtc-builtins.so.13.1")
+    assert copied(bundle(wheel, sources="host")) == ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"]
+    assert "not from CUDA 13.1" in bundle(wheel, sources="host", cuda="13.1").warnings[0]
+    Path("host/libnvrtc-builtins.so.13.0").unlink()
+    refused(MissingLibraryError, r"libnvrtc-builtins\.so\.13\.0", wheelsmith.bundle, wheel, sources="host", **nowhere)
+
+
+def test_a_new_minor_just_works():
+    result = bundle(linked(model_nvrtc("host", "13.27"), source=calling("ext", "nvrtc")), sources="host", cuda="13.27")
+    assert (result.warnings, Environment(result).call()) == ((), 42)
+
+
+def test_cudnn_brings_all_its_parts(nowhere):
+    library("host/libcudnn_future.so.9", returning("future", 40))
+    library("host/libcudnn_graph.so.9", opening("graph", "libcudnn_future.so.9", "future"), runpath="$ORIGIN")
+    library("host/libcudnn_ops_infer.so.8")
+    shim = library("host/libcudnn.so.9", opening("cudnn", "libcudnn_graph.so.9", "graph"), rpath="$ORIGIN")
+    wheel = linked(shim, source=calling("ext", "cudnn"))
+    result = bundle(wheel, sources="host", cuda="13", **nowhere)
+    assert copied(result) == ["libcudnn.so.9", "libcudnn_future.so.9", "libcudnn_graph.so.9"]
+    assert "`libnvrtc.so.13` was not found" in " ".join(result.warnings)
+    Path("host/libcudnn_graph.so.9").unlink()
+    refused(MissingLibraryError, "libcudnn_graph", wheelsmith.bundle, wheel, sources="host", **nowhere)
+    assert Environment(result).call() == 41
+
+
+def test_a_companion_of_a_companion_loads():
+    model_nvrtc("host")
+    cublas = library("host/libcublasLt.so.13", opening("lt", "libnvrtc.so.13", "nvrtc"), runpath="$ORIGIN")
+    assert Environment(bundle(linked(cublas, source=calling("ext", "lt")), sources="host")).call() == 42
+
+
+def test_an_unmodified_library_with_a_useless_runpath_still_finds_its_needs(dep):
+    cusparse = library("host/libcusparse.so.12", calling("sparse", "dep"), dep, runpath="/nvidia/build")
+    original = cusparse.read_bytes()
+    result = bundle(linked(cusparse, source=calling("ext", "sparse")), sources="host", strip=True)
+    assert members_of(result.path)["demo.libs/libcusparse.so.12"] == original
+    assert (codes(result.path), Environment(result).call()) == ([], 43)
+
+
+def test_an_optional_plugins_needs_are_the_users():
+    library("host/libcufile_rdma.so.1", "", library("host/libibverbs.so.1"), library("gone/libmlx5.so.1"))
+    result = bundle(needing("libcufile.so.0"), sources="host")
+    assert copied(result) == ["libcufile.so.0", "libcufile_rdma.so.1"]
+    assert {one.library for one in result.left_out if one.supplier == "user"} == {"libibverbs.so.1", "libmlx5.so.1"}
+
+
+def test_drivers_and_stubs_are_never_copied(nowhere):
+    assert bundle(needing("libcuda.so.1", "libnvidia-ml.so.1"), sources="host").copied == ()
+    for folder in ("stubs", "compat"):
+        wheel = linked(library(f"toolkit/{folder}/libcublas.so.13"))
+        for source in ("toolkit", f"toolkit/{folder}"):
+            refused(MissingLibraryError, "libcublas", wheelsmith.bundle, wheel, sources=source, **nowhere)
+
+
+@pytest.mark.parametrize("cuda", ["13.0", "13.0.3", "13", 13, "cu130", "130", "CU130", "auto", None])
+def test_spellings_of_the_version_and_the_toolkits_layout(cuda, monkeypatch):
+    real = library("cuda/targets/x86_64-linux/lib/libcudart.so.13.0.96", returning("rt", 41), soname="libcudart.so.13")
+    real.with_name("libcudart.so.13").symlink_to(real.name)
+    library("cuda/extras/CUPTI/lib64/libcupti.so.13")
+    monkeypatch.setenv("CUDA_HOME", "cuda")
+    result = bundle(linked(real, "cuda/extras/CUPTI/lib64/libcupti.so.13", source=calling("ext", "rt")), cuda=cuda)
+    assert (copied(result), Environment(result).call()) == (["libcudart.so.13", "libcupti.so.13"], 42)
+
+
+@pytest.mark.parametrize(
+    ("cuda", "text"),
+    [("12.8", "from CUDA 13, not CUDA 12.8"), ("14.0", "unknown"), ("cu92", "unknown"), ("new", "not a CUDA")],
+)
+@pytest.mark.parametrize("mode", ["copy", "link"])
+def test_a_wrong_version_is_an_error(cuda, text, mode):
+    refused(OptionError, text, wheelsmith.bundle, needing("libcufft.so.12"), cuda=cuda, mode=mode)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("version.json", '{"cuda": {"name": "CUDA SDK", "version": "12.6.20240823"}}'),
+        ("include/cuda.h", "#define CUDA_VERSION 12060\n"),
+    ],
+)
+def test_auto_reads_the_toolkit(file, text, monkeypatch):
+    write(f"cuda/{file}", text)
+    monkeypatch.setenv("CUDA_HOME", "cuda")
+    assert requirements(bundle(needing("libcudart.so.12"), cuda="auto", mode="link")) == [
+        f"nvidia-cuda-runtime-cu12==12.6.*{LINUX}"
+    ]
+
+
+def test_a_hint_says_how_to_drop_redundant_requirements():
+    wheel = needing("libcudart.so.13", requires=["cuda-toolkit[cudart]==13.0.3", "numpy"])
+    result = bundle(wheel, sources="host")
+    assert (len(requirements(result)), "--drop-requires cuda-toolkit" in result.hints[0]) == (2, True)
+    assert bundle(wheel, sources="host", drop_requires="cuda-toolkit").hints == ()
+
+
+@pytest.mark.parametrize(
+    ("cuda", "names", "required", "folders"),
+    [
+        ("13.0", ["libcudart.so.13", "libcurand.so.10"], ["nvidia-cuda-runtime==13.0.*", "nvidia-curand>=10.4.0.35,<10.4.1.34"], ["cu13"]),
+        ("13.27", ["libcusparse.so.12"], ["nvidia-cusparse>=12.9.4.2,<13"], ["cu13"]),
+        (None, ["libcudart.so.13", "libnccl.so.2"], ["nvidia-cuda-runtime>=13,<14", "nvidia-nccl-cu13>=2,<3"], ["cu13", "nccl"]),
+        ("12.8", ["libcublas.so.12", "libnvJitLink.so.12"], ["nvidia-cublas-cu12>=12.8.3.14,<12.9.0.13", "nvidia-nvjitlink-cu12>=12.8,<13"], ["cublas", "nvjitlink"]),
+        ("11.8", ["libcudart.so.11.0"], ["nvidia-cuda-runtime-cu11==11.8.*"], ["cuda_runtime"]),
+    ],
+)  # fmt: skip
+def test_link_mode_names_and_layouts(cuda, names, required, folders):
+    result = bundle(needing(*names, member="demo/a/b/ext.so"), cuda=cuda, mode="link")
+    assert requirements(result) == [line + LINUX for line in required]
+    assert dynamic(result, "demo/a/b/ext.so")["rpath"] == ":".join(
+        f"$ORIGIN/../../../nvidia/{one}/lib" for one in folders
+    )
+    assert bundle(result.path, cuda=cuda, mode="link", wheel_dir="again").path.read_bytes() == result.path.read_bytes()
+
+
+def test_link_mode_adds_only_missing_requirements():
+    had = ["cuda-toolkit[cudart]==13.0.3", "NVIDIA_NCCL_CU13==2.30.7", 'nvidia-curand; extra == "rand"']
+    result = bundle(needing("libcudart.so.13", "libnccl.so.2", "libcurand.so.10", requires=had), mode="link")
+    assert requirements(result) == [*had, f"nvidia-curand>=10,<11{LINUX}"]
+
+
+@pytest.mark.parametrize(
+    ("required", "builtins"),
+    [("nvidia-cuda-nvrtc>=13", []), ("cuda-toolkit[nvrtc]==13.2.1", ["libnvrtc-builtins.so.13.2"])],
+)
+def test_link_mode_needs_the_builtins_only_where_their_minor_is_pinned(required, builtins):
+    result = bundle(needing("libnvrtc.so.13", requires=[required]), cuda="13", mode="link")
+    assert dynamic(result)["needed"] == ["libnvrtc.so.13", *builtins]
+
+
+def test_link_mode_asks_when_the_names_do_not_tell():
+    refused(OptionError, "does not tell which release", wheelsmith.bundle, needing("libnccl.so.2"), mode="link")
+    assert "cu12" in requirements(bundle(needing("libnccl.so.2", version="1+cu128"), mode="link"))[0]
+
+
+def test_link_mode_takes_folder_and_version_from_a_given_wheel():
+    nccl = library("host/libnccl.so.2", returning("nccl", 41))
+    nvidia = make_wheel("wheels", {"nvidia/moved/libnccl.so.2": nccl}, name="nvidia-nccl-cu13", version="2.99")
+    result = bundle(linked(nccl, source=calling("ext", "nccl")), mode="link", sources="wheels")
+    assert requirements(result) == [f"nvidia-nccl-cu13==2.99{LINUX}"]
+    assert Environment(result, nvidia).call() == 42
+
+
+def test_system_mode_keeps_the_paths_that_lead_to_the_stack(dep):
+    path = "/home/ci/lib:/usr/local/cuda-13.0/lib64:/usr/local/cuda/lib64/stubs"
+    result = bundle(linked(library("host/libcublas.so.13"), dep, runpath=path), mode="system", sources="host")
+    assert (len(result.copied), requirements(result)) == (1, [])
+    assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:/usr/local/cuda-13.0/lib64"
+    assert (codes(result.path, mode="system"), "missing-library" in codes(result.path)) == ([], True)
+
+
+def vendor_nccl(folder, major, version="2.1"):
+    nccl = library(f"build/{major}/libnccl.so.2", returning("nccl", major))
+    return make_wheel(folder, {"nvidia/nccl/lib/libnccl.so.2": nccl}, name=f"nvidia-nccl-cu{major}", version=version)
+
+
+def test_of_two_wheels_with_one_library_name_the_right_major_wins():
+    vendor_nccl("wheels", 12), vendor_nccl("wheels", 13)
+    wheel = linked("build/12/libnccl.so.2", source=calling("ext", "nccl"))
+    assert [Environment(bundle(wheel, sources="wheels", cuda=major)).call() for major in (12, 13)] == [13, 14]
+
+
+def test_installed_vendor_wheels_are_a_source(monkeypatch, nowhere):
+    nvidia = vendor_nccl("wheels", 13)
+    wheel = linked("build/13/libnccl.so.2", source=calling("ext", "nccl"))
+    monkeypatch.setenv("VIRTUAL_ENV", str(Environment(nvidia).root))
+    assert Environment(bundle(wheel, cuda="13", **nowhere)).call() == 14
+    refused(MissingLibraryError, "libnccl", wheelsmith.bundle, wheel, cuda="12", **nowhere)
+
+
+def test_fetch_uses_pips_settings_and_the_wheels_own_pins(monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(Path("index").resolve()))
+    for version in ("13.0.1", "13.0.2", "13.1.0"):
+        files = {"nvidia/cu13/lib/libcudart.so.13": library("build/libcudart.so.13")}
+        make_wheel("index", files, name="nvidia-cuda-runtime", version=version, tag="py3-none-manylinux_2_27_x86_64")
+    pins = ['nvidia-cuda-runtime==13.0.1.*; extra == "cudart"']
+    make_wheel("index", name="cuda-toolkit", version="13.0.0", tag="py3-none-any", requires=pins)
+    for requires, expected in (([], "13.0.2"), (["cuda-toolkit[cudart]==13.0.0"], "13.0.1")):
+        (file,) = bundle(needing("libcudart.so.13", requires=requires), cuda="13.0", fetch=True).copied
+        assert file.source.startswith(f"nvidia_cuda_runtime-{expected}-")
+    refused(
+        ToolError,
+        "could not download `nvidia-nccl-cu13",
+        wheelsmith.bundle,
+        needing("libnccl.so.2"),
+        cuda="13",
+        fetch=True,
+    )

@@ -1,0 +1,77 @@
+"""`edit`."""
+
+import pytest
+
+import wheelsmith
+from fixtures.native import calling, library
+from fixtures.wheels import members_of
+from tests.support import Environment, codes, dynamic, edit, linked, refused, write
+from wheelsmith import FileError, InvalidWheelError, OptionError
+
+
+def test_a_hotfix_adds_one_library(built, dep):
+    options = {"set_rpath": "*.so*=$ORIGIN/lib", "replace_needed": "libdep.so.1=libfixed.so", "build": 1}
+    result = edit(built, add={dep: "demo/lib/libfixed.so"}, **options)
+    assert dynamic(result, "demo/lib/libfixed.so")["rpath"] == "$ORIGIN/lib"
+    assert (result.path.name, Environment(result).call()) == ("demo-1.0-1-py3-none-linux_x86_64.whl", 42)
+
+
+def test_replacing_a_need_also_renames_its_symbol_versions(dep):
+    script = f"-Wl,--version-script={write('map', 'V1 { global: dep; };')}"
+    wheel = linked(library(dep, "int dep(void) { return 1; }", script), source=calling("ext", "dep"), rpath="$ORIGIN")
+    newer = library("host/libnew.so", "int dep(void) { return 2; }", script)
+    assert Environment(edit(wheel, add=f"{newer}=demo", replace_needed="libdep.so.1=libnew.so")).call() == 3
+
+
+def test_adding_and_removing_files_and_folders(pure):
+    write("extra/a.py", "a"), write("extra/sub/b.py", "b"), write("new.py", "new")
+    added = [
+        "extra=demo/extra",
+        "new.py=demo/",
+        "new.py=demo/__init__.py",
+        "new.py=demo-2.data/scripts/tool",
+        "new.py=demo-2.dist-info/NOTE",
+    ]
+    first = edit(pure, add=added, version="2")
+    members = members_of(first.path)
+    assert [name for name, data in members.items() if data == b"new"] == [
+        "demo/__init__.py", "demo/new.py", "demo-2.data/scripts/tool", "demo-2.dist-info/NOTE",
+    ]  # fmt: skip
+    left = members_of(edit(first.path, remove=["demo/extra/sub", "new.py"], wheel_dir="less").path)
+    assert members.keys() - left.keys() == {"demo/extra/sub/b.py", "demo/new.py"}
+
+
+def test_removing_an_rpath_and_an_executable_stack():
+    wheel = linked("-Wl,-z,execstack", runpath="/build")
+    result = edit(wheel, set_rpath="ext.so=", clear_execstack="*")
+    assert (codes(wheel), codes(result.path), Environment(result).call()) == (
+        ["executable-stack", "unsafe-rpath"],
+        [],
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("error", "options", "text"),
+    [
+        (OptionError, {"remove": "*.txt"}, "matches nothing"),
+        (OptionError, {"set_rpath": "demo/__init__.py=$ORIGIN"}, "matches nothing"),
+        (OptionError, {"replace_needed": "libdep.so=x"}, "matches nothing"),
+        (OptionError, {"clear_execstack": "x"}, "matches nothing"),
+        (OptionError, {"remove": "*/METADATA"}, "cannot be removed"),
+        (OptionError, {"add": "file=demo-1.0.dist-info/RECORD"}, "cannot be replaced"),
+        (OptionError, {"add": "file=other-1.dist-info/x"}, "second"),
+        (OptionError, {"add": "file=demo-1.0.data/odd/x"}, "must be in one of"),
+        (OptionError, {"add": ["file=a", "file=./a"]}, "two files"),
+        (OptionError, {"add": "file"}, "SRC=DEST"),
+        *(
+            (OptionError, {"add": f"file={path}"}, "inside the wheel")
+            for path in ("../x", "/x", "a/../../x", "C:x", "..\\x")
+        ),
+        (InvalidWheelError, {"add": "file=demo/ext.so/x"}, "both a file and a folder"),
+        (FileError, {"add": "absent=x"}, "No such file"),
+    ],
+)
+def test_bad_edits_are_refused(built, error, options, text):
+    write("file", "x")
+    refused(error, text, wheelsmith.edit, built, **options)

@@ -1,0 +1,232 @@
+"""Edited files are judged by the real loader, also after strip."""
+
+import os
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from fixtures import native
+from tests.support import dynamic, need, run, write
+from wheelsmith import ElfError
+from wheelsmith.archive.blob import DiskFile, Memory, Patched
+from wheelsmith.elf.editor import Edit, plan_edit
+from wheelsmith.elf.facts import read_facts
+from wheelsmith.elf.forwarder import build_forwarder
+from wheelsmith.plan import edited
+
+MAIN = "int mid(void); int main(void) { return mid() != 42; }"
+NEW_NAME, NEW_PATH = "libdep-with-a-longer-name.so.1", "$ORIGIN/a/folder/of/some/depth"
+CROSS = {
+    "aarch64": ("aarch64-linux-gnu-gcc", "qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu"),
+    "ppc": ("powerpc-linux-gnu-gcc", "qemu-ppc-static", "-L", "/usr/powerpc-linux-gnu"),
+    "musl": ("musl-gcc",),
+}
+
+
+def facts(path):
+    return read_facts(Memory(Path(path).read_bytes()))
+
+
+def change(path, renamed=(), clear_execstack=False, **links):
+    old, renamed = facts(path).links, dict(renamed)
+    new = old._replace(needed=tuple(renamed.get(name, name) for name in old.needed))._replace(**links)
+    Path(path).write_bytes(
+        edited(str(path), Memory(Path(path).read_bytes()), Edit(new, renamed, clear_execstack)).read_all()
+    )
+
+
+def build(*flags, program_flags=(), compiler="gcc", source=""):
+    """main needs libmid, which needs a versioned symbol of libdep. The version is named like the SONAME."""
+    write("dep.map", "libdep.so.1 { global: dep; };")
+    dep = native.library("libdep.so.1", native.returning("dep", 41), "-Wl,--version-script=dep.map", compiler=compiler)
+    mid = native.library("libmid.so", native.calling("mid", "dep") + source, dep, *flags, compiler=compiler)
+    return native.compile_c("main", MAIN, mid, dep, *program_flags, compiler=compiler)
+
+
+def relink():
+    """Move and rename everything, so that only the edits make it load."""
+    Path(NEW_PATH[8:]).mkdir(parents=True)
+    change("libdep.so.1", soname=NEW_NAME)
+    Path("libdep.so.1").rename(f"{NEW_PATH[8:]}/{NEW_NAME}")
+    change("libmid.so", {"libdep.so.1": NEW_NAME}, rpath=(NEW_PATH,), runpath=None)
+    change("main", {"libdep.so.1": NEW_NAME}, rpath=("$ORIGIN", NEW_PATH), runpath=None)
+
+
+def runs(*launcher):
+    return subprocess.run([*launcher, "./main"], env={}).returncode == 0
+
+
+@pytest.mark.parametrize("after", [None, "strip", "llvm-strip", "patchelf"])
+@pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+def test_edited_files_run(linker, kind, after):
+    need(f"ld.{linker}", after or "gcc")
+    build(f"-fuse-ld={linker}", program_flags=[f"-fuse-ld={linker}", kind, "-fPIE"])
+    assert not runs()
+    relink()
+    for path in ("main", "libmid.so") if after else ():
+        run(after, *["--add-needed", "libm.so.6"] * (after == "patchelf"), path)
+    assert runs()
+    assert dynamic("libmid.so")["rpath"] == NEW_PATH
+    assert not any(facts(path).misaligned for path in ("main", "libmid.so"))
+    assert subprocess.run(["readelf", "-aW", "libmid.so", "main"], capture_output=True).stderr == b""
+
+
+@pytest.mark.parametrize("target", CROSS)
+def test_other_classes_byte_orders_and_libcs(target):
+    compiler, *launcher = CROSS[target]
+    need(compiler, *launcher[:1])
+    build(compiler=compiler)
+    relink()
+    assert runs(*[shutil.which(launcher[0]), *launcher[1:]] if launcher else [])
+    real = Path(NEW_PATH[8:], NEW_NAME)
+    write("libalias.so", build_forwarder(Memory(real.read_bytes()), "libalias.so", NEW_NAME, NEW_PATH))
+    source = native.opening("get", "./libalias.so", "dep") + "int main(void) { return get() != 41; }"
+    native.compile_c("main", source, compiler=compiler)
+    assert runs(*[shutil.which(launcher[0]), *launcher[1:]] if launcher else [])
+
+
+def test_a_big_endian_64_bit_library():
+    need("s390x-linux-gnu-ld")
+    run("s390x-linux-gnu-as", "-o", "empty.o", input=".data\n.quad outside\n")
+    run("s390x-linux-gnu-ld", "-shared", "-o", "lib.so", "empty.o")
+    change("lib.so", soname="libnew.so", rpath=("$ORIGIN",), needed=("libother.so",))
+    assert dynamic("lib.so") == {"needed": ["libother.so"], "soname": "libnew.so", "rpath": "$ORIGIN", "runpath": None}
+    assert (facts("lib.so").architecture, facts("lib.so").imports.unversioned) == ("s390x", ("outside",))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-Wl,-z,max-page-size=65536",
+        "-Wl,-z,max-page-size=0x200000",
+        "-Wl,-Ttext-segment=0x40000000",
+        "-Wl,-z,pack-relative-relocs",
+        "-Wl,--build-id=none -Wl,--hash-style=sysv",
+        "-fcf-protection -Wl,-z,ibt -Wl,-z,shstk",
+        "-fuse-ld=lld -Wl,--build-id=none",
+        "-fuse-ld=lld -Wl,-z,rodynamic",
+        "-fuse-ld=gold -Wl,--build-id=none",
+    ],
+)
+def test_unusual_layouts(flags):
+    need("ld.lld", "ld.gold", "llvm-strip")
+    build(*flags.split(), source="static char bss[100000]; char *pointer = bss;")
+    relink()
+    assert runs()
+    with Path("libmid.so").open("rb") as file:
+        *_, before, last = ELFFile(file).iter_segments("PT_LOAD")
+        page = last["p_align"]
+        assert page >= before["p_align"]
+        assert last["p_vaddr"] // page > (before["p_vaddr"] + before["p_memsz"] - 1) // page
+    for tool in ("strip", "llvm-strip"):
+        run(tool, "libmid.so")
+        assert runs()
+
+
+@pytest.mark.parametrize("notes", ["-Wl,--build-id", "-Wl,--build-id=none"])
+def test_data_right_after_the_program_headers_never_moves(notes):
+    write("first.ld", "SECTIONS { .nv_fatbin : { KEEP(*(.nv_fatbin)) } } INSERT BEFORE .note.gnu.build-id;")
+    source = 'const int first[64] __attribute__((section(".nv_fatbin"))) = {7};'
+    build("-Wl,-T,first.ld", notes, source=source)
+    with Path("libmid.so").open("rb") as file:
+        section = ELFFile(file).get_section_by_name(".nv_fatbin")
+        start, data = section["sh_offset"], section.data()
+    assert start < 0x300
+    relink()
+    assert runs()
+    assert Path("libmid.so").read_bytes()[start : start + len(data)] == data
+
+
+def test_a_symbol_that_shares_the_tail_of_the_path_keeps_its_name():
+    native.library("lib.so", "int lib = 5;", runpath="/opt/lib")
+    change("lib.so", rpath=("/x",), runpath=None)
+    assert " lib\n" in run("nm", "-D", "lib.so")
+
+
+def test_the_property_note_survives():
+    native.library("lib.so", "", "-Wl,-z,x86-64-v3")
+    change("lib.so", rpath=(NEW_PATH,))
+    assert facts("lib.so").isa_level == 3
+    assert "Build ID" in run("readelf", "-n", "lib.so")
+
+
+def test_a_file_without_sections():
+    build()
+    symbols = facts("libmid.so").imports
+    for path in ("main", "libmid.so"):
+        data = bytearray(Path(path).read_bytes())
+        data[0x28:0x30], data[0x3C:0x40] = bytes(8), bytes(4)
+        Path(path).write_bytes(data)
+    assert facts("libmid.so").imports == symbols
+    relink()
+    assert runs()
+
+
+def test_extended_section_numbering():
+    build()
+    data = bytearray(Path("libmid.so").read_bytes())
+    (table,), (count, names) = struct.unpack_from("<Q", data, 0x28), struct.unpack_from("<HH", data, 0x3C)
+    struct.pack_into("<QI", data, table + 0x20, count, names)
+    struct.pack_into("<HH", data, 0x3C, 0, 0xFFFF)
+    Path("libmid.so").write_bytes(data)
+    relink()
+    run("strip", "libmid.so")
+    assert runs()
+
+
+def test_editing_what_was_edited_before():
+    build()
+    for path in ("main", "libmid.so"):
+        run("patchelf", "--set-rpath", "/a/long/path/that/makes/patchelf/move/things" * 9, path)
+        for number in range(6):
+            change(path, rpath=(f"/path/{number}",), runpath=None)
+    relink()
+    assert runs()
+
+
+def test_no_new_string_means_no_new_segment_and_no_change_no_write():
+    path = native.library("lib.so", runpath="/build:$ORIGIN")
+    size, links = path.stat().st_size, facts(path).links
+    assert plan_edit(Memory(path.read_bytes()), Edit(links, {})) == []
+    change(path, rpath=("$ORIGIN",), runpath=None)
+    assert (path.stat().st_size, dynamic(path)["rpath"], dynamic(path)["runpath"]) == (size, "$ORIGIN", None)
+
+
+def test_a_payload_at_the_end_is_not_buried():
+    path = native.library("lib.so")
+    path.write_bytes(path.read_bytes() + b"payload")
+    with pytest.raises(ElfError, match="ends in 7 bytes"):
+        change(path, rpath=(NEW_PATH,))
+
+
+def test_a_file_over_four_gibibytes():
+    build()
+    for name in ("libdep.so.1", "main"):
+        change(name, rpath=("$ORIGIN",))
+    os.truncate("libmid.so", 5 << 30)
+    file = DiskFile(Path("libmid.so"))
+    with file.open() as reader:
+        patched = Patched(file, plan_edit(reader, Edit(read_facts(reader).links._replace(rpath=(NEW_PATH,)), {})))
+    with patched.open() as reader:
+        parts = [(offset, reader.read(offset, len(data))) for offset, data in patched.writes]
+    with file.path.open("r+b") as output:
+        for offset, data in parts:
+            output.seek(offset)
+            output.write(data)
+    assert runs()
+
+
+@pytest.mark.parametrize("flags", [["-Wl,-z,execstack"], ["-fuse-ld=lld", "-Wl,-z,nognustack"]])
+def test_clearing_an_executable_stack(flags):
+    need("ld.lld")
+    build(*flags)
+    assert facts("libmid.so").executable_stack
+    change("libmid.so", clear_execstack=True)
+    relink()
+    assert runs()
+    assert " RW " in next(line for line in run("readelf", "-lW", "libmid.so").splitlines() if "GNU_STACK" in line)

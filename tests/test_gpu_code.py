@@ -1,0 +1,68 @@
+"""GPU targets, from nvcc's real output and from bundles laid out as Clang documents them."""
+
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+
+import pytest
+import zstandard
+
+import wheelsmith
+from fixtures import vendor
+from fixtures.native import library
+from fixtures.wheels import make_wheel
+from tests.support import run, write
+
+NVCC = ["nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88", "nvidia-cuda-crt==13.0.88", "nvidia-cuda-runtime==13.0.96"]
+
+
+def holding(section, data):
+    write("section.bin", data)
+    return library("gpu.so", f'__asm__(".section {section}, \\"a\\"; .incbin \\"section.bin\\"; .text");')
+
+
+def hip_bundle(targets):
+    names = ["host-x86_64-unknown-linux", *(f"hipv4-amdgcn-amd-amdhsa--{target}" for target in targets)]
+    entries = (struct.pack("<QQQ", 4096 * n, 1000 * n, len(name)) + name.encode() for n, name in enumerate(names))
+    return (b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(names)) + b"".join(entries)).ljust(
+        4096 * len(names), b"\0"
+    )
+
+
+def hip_library(targets):
+    return holding(".hip_fatbin", hip_bundle(targets) * 2)
+
+
+def targets(path):
+    return {target.name: target.size for target in wheelsmith.inspect(path).gpu_targets}
+
+
+def test_the_targets_are_those_given_to_nvcc():
+    for wheel in vendor.download(*NVCC).glob("*.whl"):
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall("toolkit")
+    for program in Path("toolkit").glob("**/bin/*"):
+        program.chmod(0o755)
+    write("k.cu", "__global__ void twice(float *x) { x[threadIdx.x] *= 2; }")
+    codes = {"80": "sm_80", "90a": "sm_90a", "100f": "sm_100f", "120": "compute_120"}
+    flags = [f"-gencode=arch=compute_{number},code={code}" for number, code in codes.items()]
+    run("toolkit/nvidia/cu13/bin/nvcc", "-c", "-Xcompiler=-fPIC", "-allow-unsupported-compiler", *flags, "k.cu")
+    wheel = make_wheel("dist", {"demo/k.so": library("k.so", "", "k.o")})
+    assert list(targets(wheel)) == list(targets("k.so")) == list(codes.values())
+
+
+def test_hip_bundles():
+    assert targets(hip_library(["gfx90a:xnack-", "gfx1030"])) == {"gfx90a:xnack-": 2000, "gfx1030": 4000}
+
+
+@pytest.mark.parametrize(("method", "compress"), [(0, zlib.compress), (1, zstandard.compress)])
+@pytest.mark.parametrize(("version", "sizes"), [(1, "I"), (2, "II"), (3, "QQ")])
+def test_compressed_hip_bundles(version, sizes, method, compress):
+    def compressed(target):
+        raw, header = hip_bundle([target]), struct.Struct(f"<4sHH{sizes}Q")
+        packed = compress(raw)
+        numbers = [header.size + len(packed), len(raw)][-len(sizes) :]
+        return (header.pack(b"CCOB", version, method, *numbers, 0) + packed).ljust(4096, b"\0")
+
+    assert list(targets(holding(".hip_fatbin", compressed("gfx942") + compressed("gfx1100")))) == ["gfx942", "gfx1100"]

@@ -1,0 +1,315 @@
+"""Names, versions, tags and metadata: everything that names the wheel follows, and nothing else changes."""
+
+import json
+import tempfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from wheel.wheelfile import WheelFile
+
+import wheelsmith
+from fixtures.wheels import make_wheel, members_of, record_hash, rewrite
+from tests.support import Environment, codes, metadata, refused, requirements, retag, run, write
+from wheelsmith import InvalidWheelError, OptionError, UsageError
+
+ANY = {"tag": "py3-none-any"}
+AWKWARD = (
+    "Metadata-Version: 2.1\nName: demo\nversion:   1.0\nAuthor: Zoë\nLicense: First\n        \n        Version: 1.0\n"
+    "Requires-Dist: a\nClassifier: A :: B\nClassifier: C :: D\n\nFrom here on\nVersion: 1.0\nRequires-Dist: body\n"
+)
+
+
+@pytest.fixture
+def nightly():
+    return make_wheel("wheels", name="torch", version="2.9.0.dev20250901+rocm7.0", **ANY)
+
+
+@pytest.mark.parametrize(
+    ("old", "options", "new"),
+    [
+        ("1.0", {"version": "V2.0-RC1"}, "2.0rc1"),
+        ("1.0+cpu", {"local": "CU128-a_01"}, "1.0+cu128.a.1"),
+        ("1.0rc1+cu130", {"strip_local": True}, "1.0rc1"),
+        ("1.0+cpu", {"version": "2", "local": "+x"}, "2+x"),
+        ("0.7.8.1.post1+a", {"nightly_of": True}, "0.7.8.dev20250901+rocm7.0"),
+        ("0.7", {"nightly_of": True, "version": "1.0.0", "strip_local": True}, "1.0.0.dev20250901"),
+    ],
+)
+def test_everything_follows_the_version(old, options, new, nightly):
+    wheel = make_wheel("dist", {f"demo-{old}.data/scripts/tool": "#!python\n"}, version=old, **ANY)
+    result = retag(wheel, **options | ({"nightly_of": nightly} if "nightly_of" in options else {}))
+    assert result.path.name == f"demo-{new}-py3-none-any.whl"
+    assert {name.partition("/")[0] for name in members_of(result.path)} == {f"demo-{new}.data", f"demo-{new}.dist-info"}
+    assert (Environment(result).root / "bin/tool").exists()
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_metadata_changes_only_in_the_lines_asked_for(newline):
+    wheel = make_wheel("dist", metadata=AWKWARD.replace("\n", newline), **ANY)
+    fields = {"set_field": ["Requires-Python=>=3.11", "author=Åsa", "Classifier=E"], "drop_field": "Classifier=A ::*"}
+    expected = (
+        AWKWARD.replace("version:   1.0", "version:   2")
+        .replace("Zoë", "Åsa")
+        .replace("Dist: a\nClassifier: A :: B\n", "Dist: a\nRequires-Dist: b>=1\n")
+        .replace("D\n\n", "D\nClassifier: E\nRequires-Python: >=3.11\n\n")
+    )
+    assert metadata(retag(wheel, version="2", requires="b>=1", **fields)) == expected.replace("\n", newline).encode()
+
+
+def test_metadata_with_no_body_and_no_final_newline():
+    text = "Metadata-Version: 2.1\nName: demo\nVersion: 1.0"
+    added = retag(make_wheel("dist", metadata=text, **ANY), requires="a")
+    assert metadata(added) == f"{text}\nRequires-Dist: a".encode()
+    assert metadata(retag(added.path, drop_requires="a", wheel_dir="back")) == text.encode()
+
+
+@pytest.mark.parametrize("separator", ["\n", "\r", "\x0c", "\x85", "\u2028"])
+def test_a_line_break_cannot_add_a_header(pure, separator):
+    for option, value in {
+        "set_field": "Summary=a",
+        "requires": "a @ file:///a",
+        "name": "a",
+        "local": "a",
+        "build": "1",
+    }.items():
+        refused(OptionError, "", wheelsmith.retag, pure, **{option: f"{value}{separator}Requires-Dist: evil"})
+
+
+@pytest.mark.parametrize(
+    ("had", "options", "has"),
+    [
+        (["Foo_Bar>=1", "x"], {"requires": "foo.bar<3"}, ["foo.bar<3", "x"]),
+        (['a; os_name == "nt"', 'a; os_name == "posix"'], {"requires": "a>1"}, ["a>1"]),
+        (['a; os_name == "nt"', 'a; os_name == "posix"'], {"requires": "a>1; os_name=='nt'"}, ["a>1; os_name=='nt'", 'a; os_name == "posix"']),
+        (['a; extra == "x"'], {"requires": "a>1"}, ['a; extra == "x"', "a>1"]),
+        (["a"], {"requires": ["a>1; os_name=='nt'", "a>2; os_name!='nt'"]}, ["a>1; os_name=='nt'", "a>2; os_name!='nt'"]),
+        (["nvidia_cublas", "NVIDIA-nccl>1", "numpy"], {"drop_requires": "nvidia-*"}, ["numpy"]),
+        (['Torch[opt] (>=2) ; python_version > "3"', "torchvision"], {"pin": True}, ['Torch[opt]==PIN; python_version > "3"', "torchvision"]),
+        (["torch @ https://example.org/a;b.whl ; os_name == 'posix'"], {"pin": True}, ["torch==PIN; os_name == 'posix'"]),
+        ([], {"pin": True}, ["torch==PIN"]),
+    ],
+)  # fmt: skip
+def test_requirements(had, options, has, nightly):
+    result = retag(make_wheel("dist", requires=had, **ANY), **options | ({"pin": nightly} if "pin" in options else {}))
+    assert requirements(result) == [line.replace("PIN", "2.9.0.dev20250901+rocm7.0") for line in has]
+
+
+def test_a_new_extra_is_declared(pure):
+    assert b"Provides-Extra: gpu\n" in metadata(retag(pure, requires='cupy; extra == "gpu"'))
+
+
+def test_pins_within_a_set_follow():
+    requires = [
+        "demo_core (==1.0rc1)",
+        'demo[all]==1.0rc1; extra == "dev"',
+        "other==1.0rc1",
+        "demo-core>=1.0rc1",
+        "demo-core==1.*",
+    ]
+    wheels = [
+        make_wheel("dist", name=name, version="1.0rc1", requires=requires, **ANY) for name in ("demo", "demo-core")
+    ]
+    for result in retag(wheels, version="1.0"):
+        assert requirements(result) == ["demo_core (==1.0)", 'demo[all]==1.0; extra == "dev"', *requires[2:]]
+
+
+def test_a_new_name_reaches_the_wheels_requirements_on_itself():
+    wheel = make_wheel("dist", {"demo-1.0.data/data/x": ""}, requires=['demo[a]; extra == "all"'], **ANY)
+    result = retag(wheel, name="Demo.Nightly")
+    assert (result.path.name, requirements(result)) == (
+        "demo_nightly-1.0-py3-none-any.whl",
+        ['Demo.Nightly[a]; extra == "all"'],
+    )
+    assert "demo_nightly-1.0.data/data/x" in members_of(result.path)
+
+
+def test_version_files():
+    text = "__version__ = '1.0'\ntag = 'v1.0'\nother = ['11.0', '1.0.1', '1.05', '0.1.0']  # since 1.0.\n"
+    wheel = make_wheel("dist", {"demo/version.py": text, "demo/a.py": "x = 1"}, **ANY)
+    assert "--version-file demo/version.py" in retag(wheel, version="2.5").hints[0]
+    result = retag(wheel, version="2.5", version_file="demo/*.py")
+    expected = "__version__ = '2.5'\ntag = 'v2.5'\nother = ['11.0', '1.0.1', '1.05', '0.1.0']  # since 2.5.\n"
+    assert (members_of(result.path)["demo/version.py"].decode(), result.hints) == (expected, ())
+    refused(OptionError, "does not have the text 1.0", wheelsmith.retag, wheel, version="2", version_file="demo/a.py")
+
+
+def test_other_tools_sboms_follow_byte_for_byte():
+    def sbom(version, quoted):
+        purl = f"pkg:pypi/demo@{quoted}?file_name=demo-{quoted}-py3-none-any.whl"
+        crate = {"name": "demo", "version": "1.0", "purl": "pkg:cargo/demo@1.0", "note": 'é "1.0"'}
+        own = {"name": "demo", "version": version, "purl": purl}
+        return json.dumps(
+            {"metadata": {"component": own}, "components": [crate], "dependencies": [{"ref": purl}]}, indent=3
+        ).encode()
+
+    files = {"demo-1.0.dist-info/sboms/a.json": sbom("1.0", "1.0"), "demo-1.0.dist-info/sboms/b.txt": "demo 1.0"}
+    members = members_of(retag(make_wheel("dist", files, **ANY), local="x").path)
+    assert members["demo-1.0+x.dist-info/sboms/a.json"] == sbom("1.0+x", "1.0%2Bx")
+    assert members["demo-1.0+x.dist-info/sboms/b.txt"] == b"demo 1.0"
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"python_tag": "+py2"}, "7-py2.py3-none-macosx_11_0_arm64.win_amd64"),
+        ({"python_tag": "cp39", "abi_tag": "abi3", "build": "2x"}, "2x-cp39-abi3-macosx_11_0_arm64.win_amd64"),
+        ({"platform_tag": "-win_amd64", "build": "-"}, "py3-none-macosx_11_0_arm64"),
+        ({"platform_tag": "auto", "build": ""}, "py3-none-macosx_11_0_arm64.win_amd64"),
+    ],
+)
+def test_tags_on_wheels_for_other_systems(options, expected):
+    wheel = make_wheel(
+        "dist", {"demo/a.pyd": b"MZ", "demo/b.so": b"\xcf\xfa\xed\xfe"}, tag="py3-none-win_amd64.macosx_11_0_arm64"
+    )
+    assert retag(retag(wheel, build=7, wheel_dir="built").path, **options).path.name == f"demo-1.0-{expected}.whl"
+
+
+@pytest.mark.parametrize(
+    "filename",
+    ["demo.whl", "Demo.Pkg-1.0%2Bcpu-py3.py2-none-any.whl", "DEMO_PKG-1.0+cpu-py2.py3-none-any.WHL", "download (1)"],
+)
+def test_any_file_name_works_and_the_output_is_normal(filename):
+    wheel = make_wheel("dist", name="Demo.Pkg", version="1.0+cpu", tag="py2.py3-none-any", filename=filename)
+    result = retag(wheel)
+    assert result.path.name == "demo_pkg-1.0+cpu-py2.py3-none-any.whl"
+    assert "demo_pkg-1.0+cpu.dist-info/METADATA" in members_of(result.path)
+
+
+def test_two_versions_are_an_error_until_one_is_given():
+    wheel = make_wheel("dist", filename="demo-2.0-py3-none-any.whl", **ANY)
+    refused(InvalidWheelError, "says 2.0, but METADATA says 1.0", wheelsmith.retag, wheel)
+    assert (codes(wheel), retag(wheel, version="2.0").version) == (["identity"], "2.0")
+
+
+def test_folders_with_an_old_version_are_renamed():
+    wheel = make_wheel("dist", {"demo-0.9.data/scripts/x": ""}, dist_info="demo-0.9.dist-info", **ANY)
+    assert (codes(wheel), "demo-1.0.data/scripts/x" in members_of(retag(wheel).path)) == (["identity"] * 2, True)
+
+
+@pytest.mark.parametrize(
+    "tags", ["Tag: py3-any\n", "Tag: py2-none-any\n", "Root-Is-Purelib: true\n\nTag: py2-none-any\n"]
+)
+def test_the_file_name_wins_over_wheel(tags):
+    result = retag(make_wheel("dist", wheel=f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\n{tags}", **ANY))
+    assert (
+        members_of(result.path)["demo-1.0.dist-info/WHEEL"]
+        == b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    )
+    assert "the file name wins" in result.warnings[0]
+
+
+STALE = {
+    "wrong hash": lambda rows: [[rows[0][0], record_hash(b"old"), rows[0][2]], *rows[1:]],
+    "wrong size": lambda rows: [[*rows[0][:2], 999], *rows[1:]],
+    "wrong hash ": lambda rows: [[rows[0][0], "sha256=" + "ab" * 32, rows[0][2]], *rows[1:]],
+    "does not list": lambda rows: rows[1:],
+    "does not hold": lambda rows: [*rows, ["demo/a,b.py.gone", record_hash(b""), 0]],
+}
+
+
+@pytest.mark.parametrize("fault", STALE)
+def test_a_stale_record_is_mended_with_a_warning(fault):
+    wheel = make_wheel("dist", {"demo/a,b.py": "x"}, record=STALE[fault], **ANY)
+    (warning,) = retag(wheel).warnings
+    assert (fault.strip() in warning, "demo/a,b.py" in warning, codes(wheel)) == (True, True, ["record"])
+    trusted = wheelsmith.retag(wheel, no_verify=True)
+    assert codes(trusted.path) == ["record"] * (fault == "wrong hash")
+
+
+def test_a_missing_record_is_made(pure):
+    rewrite(pure, lambda entry, data: [] if entry.filename.endswith("RECORD") else [(entry, data)])
+    assert (codes(pure), retag(pure).warnings) == (["record"], ("RECORD is missing: mended",))
+
+
+def test_records_oddities():
+    vendored = {"demo/_vendor/x-1.0.dist-info/RECORD": "old", "demo/_vendor/x-1.0.dist-info/METADATA": "Version: 1.0"}
+    files = {"demo/é.py": "x", **vendored, "demo-1.0.dist-info/RECORD.jws": "{}"}
+    wheel = make_wheel(
+        "dist",
+        files,
+        record=lambda rows: [["demo/", "", ""], ["demo/é.py", record_hash(b"x", "sha512"), 1], *rows[1:]],
+        **ANY,
+    )
+    result = retag(wheel, version="2")
+    members = members_of(result.path)
+    assert (codes(wheel), len(result.warnings), "demo-2.dist-info/RECORD.jws" in members) == ([], 1, False)
+    assert all(members[name] == text.encode() for name, text in vendored.items())
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"version": "one"}, "not a valid version"),
+        ({"local": "a+b"}, "not a valid local label"),
+        ({"name": "-x"}, "not a valid project name"),
+        ({"requires": "a >>= 1"}, "not a valid requirement"),
+        ({"drop_requires": "nothing"}, "matches nothing"),
+        ({"drop_field": "Classifier=x"}, "matches nothing"),
+        ({"version_file": "nothing.py"}, "matches nothing"),
+        ({"set_field": "Version=2"}, "option of its own"),
+        ({"set_field": "Summary"}, "NAME=VALUE"),
+        ({"set_field": "Requires-Python=3"}, "not a valid `Requires-Python`"),
+        ({"python_tag": "-py3"}, "no tag"),
+        ({"abi_tag": "a/b"}, "not a valid tag"),
+        ({"build": "x1"}, "not a valid build tag"),
+        ({"nightly_of": "dist/demo-1.0-py3-none-any.whl"}, "needs a dev release"),
+    ],
+)
+def test_bad_values_are_refused(pure, options, text):
+    refused(OptionError, text, wheelsmith.retag, pure, **options)
+
+
+def test_a_set_is_refused_whole(pure):
+    variants = [make_wheel("dist", version=f"1.0+{label}", **ANY) for label in ("cpu", "cu130")]
+    refused(OptionError, "would both be written as", wheelsmith.retag, variants, strip_local=True)
+    refused(InvalidWheelError, "not a zip", wheelsmith.retag, [pure, write("bad.whl", "text")])
+    refused(UsageError, "contradict", wheelsmith.retag, pure, local="a", strip_local=True)
+
+
+def test_a_pattern_may_match_in_any_wheel_of_a_set(pure):
+    other = make_wheel("dist", name="other", requires=["a"], **ANY)
+    assert [requirements(result) for result in retag([pure, other], drop_requires="a")] == [[], []]
+
+
+NAMES = st.text("abé ,\"'+=.", min_size=1, max_size=6).map(lambda name: f"demo/f{name}x")
+VERSIONS = st.from_regex(r"\A[1-9](\.[0-9]){0,2}(rc1|\.post2|\.dev3)?(\+cu1[0-9]{2})?\Z")
+
+
+@given(
+    files=st.dictionaries(
+        NAMES, st.tuples(st.binary(max_size=300), st.sampled_from([0o644, 0o755, 0o744])), max_size=5
+    ),
+    old=VERSIONS,
+    new=VERSIONS,
+    name=st.sampled_from(["demo", "Other.Name"]),
+    python=st.sampled_from(["py3", "py2.py3", "cp312"]),
+    platform=st.sampled_from(["any", "win_amd64", "manylinux1_x86_64.linux_i686"]),
+    build=st.sampled_from(["", "1", "2b"]),
+)
+def test_any_retag_leaves_the_rest_alone_and_can_be_undone(files, old, new, name, python, platform, build):
+    folder = Path(tempfile.mkdtemp(dir="."))
+    paths = {member: write(folder / member, data) for member, (data, _) in files.items()}
+    for member, (_, mode) in files.items():
+        paths[member].chmod(mode)
+    wheel = make_wheel(
+        folder, paths | {f"demo-{old}.data/data/x": "x"}, version=old, requires=[f'demo=={old}; extra == "a"'], **ANY
+    )
+    there = retag(
+        wheel, version=new, name=name, python_tag=python, platform_tag=platform, build=build, wheel_dir=folder / "there"
+    )
+    with WheelFile(there.path) as unpacker, zipfile.ZipFile(there.path) as archive:
+        unpacker.extractall(folder / "unpacked")
+        assert {
+            name: (archive.read(name), archive.getinfo(name).external_attr >> 16 & 0o777) for name in files
+        } == files
+    back = retag(
+        there.path, version=old, name="demo", python_tag="py3", platform_tag="any", build="", wheel_dir=folder / "back"
+    )
+    assert (back.path.name, members_of(back.path)) == (wheel.name, members_of(wheel))
+
+
+def test_wheel_unpack_accepts_a_retagged_wheel(pure):
+    assert "OK" in run("wheel", "unpack", retag(pure, version="2+x", build=1).path)

@@ -1,0 +1,192 @@
+"""ROCm, oneAPI, Arm's libraries and users' own stack files."""
+
+import ctypes.util
+from pathlib import Path
+
+import pytest
+
+import wheelsmith
+from fixtures import native
+from fixtures.native import calling, library, opening, returning
+from fixtures.wheels import make_wheel, members_of
+from tests.support import Environment, bundle, codes, copied, dynamic, edit, linked, need, refused, requirements, write
+from wheelsmith import ConfigError, MissingLibraryError, OptionError
+
+LINUX = '; platform_system == "Linux"'
+# The library, the text by which it finds itself (None for dladdr), and a file that it reads.
+MODELS = [
+    ("librocblas.so.5", "rocblas.", "rocblas/library/TensileLibrary_lazy_gfx942.dat"),
+    ("libhipblaslt.so.1", "libhipblaslt", "hipblaslt/library/gfx942-xnack+/extop.co"),
+    ("libhipsparselt.so.0", "hipsparselt", "hipsparselt/library/Kernels.so-000-gfx942-xnack-.hsaco"),
+    ("libMIOpen.so.1", None, "../share/miopen/db/gfx942130.HIP.fdb.txt"),
+    ("librccl.so.1", None, "../share/rccl/msccl-algorithms/allreduce.xml"),
+    ("libaotriton_v2.so.0", None, "aotriton.images/amd-gfx942/flash/attn.aks2"),
+]
+
+
+def model(name, needle, data):
+    flags = ["-DFUNCTION=kernel", f'-DDATA="{data}"', *[f'-DNEEDLE="{needle}"'] * bool(needle)]
+    path = library(f"host/lib/{name}", native.SOURCES / "kernel_data.c", *flags)
+    write(f"host/lib/{data}", "41")
+    return linked(path, source=calling("ext", "kernel"))
+
+
+@pytest.mark.parametrize("into", [None, "demo/lib"])
+@pytest.mark.parametrize(("name", "needle", "data"), MODELS)
+def test_kernel_data_is_where_each_library_looks(name, needle, data, into, monkeypatch):
+    monkeypatch.setenv("ROCM_PATH", "host")
+    result = bundle(model(name, needle, data), rocm="7.0", into=into)
+    assert {name.partition("/")[0] for name in members_of(result.path)} <= {"demo", "demo.libs", "demo-1.0.dist-info"}
+    assert bundle(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
+    assert Environment(result).call() == 42
+
+
+def test_gfx_filters_by_every_naming_scheme():
+    kept = [
+        "rocblas/library/Type_HH_gfx908.co", "rocblas/library/x_fallback.dat", "rocblas/library/gfx1101/x.dat",
+        "../share/miopen/db/gfx90878.db.txt", "aotriton.images/amd-gfx11xx/a.aks2", "aotriton.images/__signature__",
+    ]  # fmt: skip
+    dropped = [
+        "rocblas/library/Type_gfx90a.co",
+        "../share/miopen/db/gfx90a6e.HIP.fdb.txt",
+        "aotriton.images/amd-gfx120x/b.aks2",
+    ]
+    wheel = linked(
+        *(library(f"host/lib/{name}") for name in ("librocblas.so.5", "libMIOpen.so.1", "libaotriton_v2.so"))
+    )
+    for path in (*kept, *dropped):
+        write(f"host/lib/{path}", path)
+    result = bundle(wheel, sources="host", gfx="gfx908;gfx1101:xnack-")
+    assert {data.decode() for data in members_of(result.path).values() if len(data) < 45} == set(kept)
+    refused(MissingLibraryError, "gfx950. has no files", wheelsmith.bundle, wheel, sources="host", gfx="gfx908,gfx950")
+    refused(OptionError, "not an AMD GPU", wheelsmith.bundle, wheel, sources="host", gfx="sm_90")
+    refused(OptionError, "outside the package", wheelsmith.bundle, wheel, sources="host", into="libs")
+
+
+def test_kernel_data_comes_from_device_wheels_too():
+    wheel = model(*MODELS[0])
+    make_wheel(
+        "wheels", {"_rocm_sdk_libraries/lib/librocblas.so.5": Path("host/lib/librocblas.so.5")}, name="libraries"
+    )
+    refused(MissingLibraryError, "rocblas/library", wheelsmith.bundle, wheel, sources="wheels")
+    make_wheel("wheels", {f"_rocm_sdk_libraries/lib/{MODELS[0][2]}": "41"}, name="device")
+    result = bundle(wheel, sources="wheels", gfx="gfx942")
+    assert Environment(result).call() == 42
+    edit(result.path, remove="*/rocblas", wheel_dir="broken", defects=["missing-data"])
+
+
+def test_bare_names_reach_the_one_copy():
+    numa = library("host/libnuma.so.1", "int numa(void) { static int calls; return ++calls; }")
+    hsa = library("host/libhsa-runtime64.so.1", calling("hsa", "numa"), numa)
+    rccl = library("host/librccl.so.1", opening("rccl", "libhsa-runtime64.so", "hsa"))
+    source = (
+        opening("bare", "libnuma.so", "numa")
+        + "int hsa(void), rccl(void); int ext(void) { hsa(); rccl(); return bare(); }"
+    )
+    result = bundle(linked(hsa, rccl, source=source), sources="host")
+    assert (len(result.copied), codes(result.path), Environment(result).call()) == (3, [], 3)
+
+
+def test_debians_real_hip_is_bundled_and_loads():
+    if not ctypes.util.find_library("amdhip64"):
+        pytest.skip("not installed: libamdhip64")
+    source = "int hipRuntimeGetVersion(int *), hipGetDeviceCount(int *); int ext(void) { int n; hipGetDeviceCount(&n); return 1; }"
+    result = wheelsmith.bundle(linked(f"-l:{ctypes.util.find_library('amdhip64')}", source=source))
+    assert wheelsmith.check(result.path).ok
+    environment = Environment(result)
+    assert environment.call() == 1
+    loaded = {Path(path).name.partition(".")[0] for path in environment.loaded}
+    assert {"libamdhip64", "libhsa-runtime64"} <= loaded
+    assert any(name.startswith("libamd_comgr.so") for name in copied(result))
+
+
+def test_link_mode_for_amds_wheels():
+    hip = library("host/libamdhip64.so.7", returning("hip", 41))
+    wheel = linked(hip, library("host/librocblas.so.5"), source=calling("ext", "hip"))
+    result = bundle(wheel, rocm="rocm7.10", mode="link", gfx="gfx942")
+    assert requirements(result) == [
+        f"rocm-sdk-{name}==7.10.*{LINUX}" for name in ("core", "device-gfx942", "libraries")
+    ]
+    core = make_wheel("wheels", {"_rocm_sdk_core/lib/libamdhip64.so.7": hip}, name="rocm-sdk-core")
+    libraries = make_wheel(
+        "wheels", {"_rocm_sdk_libraries/lib/librocblas.so.5": Path("host/librocblas.so.5")}, name="rocm-sdk-libraries"
+    )
+    assert Environment(result, core, libraries).call() == 42
+    refused(OptionError, "no wheel of ROCm 6", wheelsmith.bundle, linked(library("host/libamdhip64.so.6")), mode="link")
+
+
+def test_xpu_in_link_and_copy_mode(monkeypatch):
+    folder = "host/compiler/latest/lib"
+    library(f"{folder}/libur_adapter_level_zero.so.0", returning("adapter", 40))
+    ur = library(
+        f"{folder}/libur_loader.so.0", opening("ur", "libur_adapter_level_zero.so.0", "adapter"), rpath="$ORIGIN"
+    )
+    sycl = library(f"{folder}/libsycl.so.8", calling("sycl", "ur"), ur, rpath="$ORIGIN")
+    wheel = linked(sycl, source=calling("ext", "sycl"))
+    files = {f"intel_sycl_rt-2025.3.data/data/lib/{path.name}": path for path in Path(folder).iterdir()}
+    intel = make_wheel("wheels", files, name="intel-sycl-rt", version="2025.3")
+    monkeypatch.setenv("ONEAPI_ROOT", "host")
+    copy, link = bundle(wheel, xpu=True), bundle(wheel, xpu=True, mode="link", wheel_dir="link")
+    assert copied(copy) == ["libsycl.so.8", "libur_adapter_level_zero.so.0", "libur_loader.so.0"]
+    assert (requirements(link), dynamic(link)["rpath"]) == ([f"intel-sycl-rt>=2025,<2026{LINUX}"], "$ORIGIN/../../..")
+    assert Environment(copy).call() == Environment(link, intel).call() == 42
+
+
+def test_the_aarch64_extras_keep_their_names():
+    need("aarch64-linux-gnu-gcc")
+    names = ["libarm_compute.so", "libgfortran.so.5", "libgomp.so.1", "libnvpl_blas_core.so.0"]
+    cross = {"compiler": "aarch64-linux-gnu-gcc"}
+    wheel = linked(*(library(f"host/{name}", **cross) for name in names), tag="py3-none-linux_aarch64", **cross)
+    assert copied(bundle(wheel, sources="host")) == names
+
+
+def test_a_stack_file_adds_a_vendor():
+    stack = write("acme.toml", """\ufeffname = "acme"\r
+        [components.runtime]\r
+        libraries = "libacme*.so"\r
+        distribution = "acme-runtime"\r
+        folder = "acme/lib"\r
+        versions = ">=3"\r
+        [libraries."libacme.so"]\r
+        opens = "libacme_jit.so"\r
+        data = "tables"\r
+    """)  # fmt: skip
+    library("host/libacme_jit.so", returning("jit", 41))
+    write("host/tables/one", "1")
+    wheel = linked(library("host/libacme.so", opening("acme", "libacme_jit.so", "jit")), source=calling("ext", "acme"))
+    assert requirements(bundle(wheel, stack=stack, mode="link")) == [f"acme-runtime>=3{LINUX}"]
+    result = bundle(wheel, stack=stack, sources="host")
+    assert (copied(result), Environment(result).call()) == (["libacme.so", "libacme_jit.so", "one"], 42)
+
+
+def test_a_stack_file_adds_a_major_and_moves_a_library():
+    stack = write("cuda14.toml", """
+        name = "cuda"
+        majors = [12, 13, 14]
+        distribution.14 = "nvidia-{component}"
+        folder.14 = "nvidia/cu14/lib"
+        components.cuda-runtime.soname.14 = "14"
+        components.nccl.folder = "nvidia/moved"
+    """)  # fmt: skip
+    result = bundle(
+        linked(library("host/libcudart.so.14"), library("host/libnccl.so.2")), cuda="14.1", mode="link", stack=stack
+    )
+    assert dynamic(result)["rpath"] == "$ORIGIN/../nvidia/cu14/lib:$ORIGIN/../nvidia/moved"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name = ", "not valid TOML"),
+        ("title = 'x'", "`name` is missing"),
+        ("name = 'x'\nformat = 2", "format 2"),
+        ("name = 'x'\nmajors = ['13']", "`majors` must be"),
+        ("name = 'x'\n[components.a]\nlibrarys = []", "`components.a.librarys` is not a known key"),
+        ("name = 'x'\n[components.a]\nfolder = 'a'", "libraries` is missing"),
+        ("name = 'x'\nfolder = 'a/{mayor}'", "unknown placeholder"),
+        ("name = 'x'\ndistribution = \"a\\nRequires-Dist: b\"", "one line"),
+        ("name = 'x'".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_stack_file_names_the_cause(built, text, cause):
+    refused(ConfigError, cause, wheelsmith.bundle, built, stack=write("bad.toml", text))

@@ -1,0 +1,190 @@
+"""Which tag is true, for this host and for others; and agreement with auditwheel."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import wheelsmith
+from fixtures import native
+from fixtures.native import calling, library, opening, returning
+from fixtures.wheels import make_wheel, members_of
+from tests.support import Environment, bundle, cli, codes, copied, dynamic, linked, need, platforms, refused, retag, run
+from wheelsmith import MissingLibraryError, PlatformTagError
+
+NEW_GLIBC = opening("opener", "x", "y")
+MEMCPY = "#include <string.h>\nvoid copy(void *a, void *b, int n) { memcpy(a, b, n); }"
+
+
+def test_an_unmet_tag_names_the_file_the_symbol_and_the_chain():
+    leaf = library("host/libleaf.so", NEW_GLIBC)
+    wheel = linked(library("host/libmid.so", "", leaf))
+    error = refused(PlatformTagError, "", wheelsmith.bundle, wheel, sources="host", plat="manylinux_2_28_x86_64")
+    assert "`host/libleaf.so` (through demo/ext.so -> libmid.so -> libleaf.so) needs `dl" in error.cause
+    assert "@GLIBC_2.34` from `libc.so.6`" in error.cause
+    assert "manylinux_2_34_x86_64" in error.hint
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, "manylinux2014 manylinux_2_17"),
+        ({"plat": "manylinux_2_28_x86_64"}, "manylinux2014 manylinux_2_17 manylinux_2_28"),
+        ({"plat": "manylinux_2_28_x86_64", "only_plat": True}, "manylinux_2_28"),
+        ({"plat": "manylinux_2_25_x86_64", "only_plat": True}, "manylinux_2_25"),
+        ({"plat": "manylinux2014_x86_64"}, "manylinux2014 manylinux_2_17"),
+        ({"no_update_tags": True}, "linux"),
+    ],
+)
+def test_tag_options(options, expected):
+    assert platforms(bundle(linked(source=MEMCPY), **options)) == [f"{tag}_x86_64" for tag in expected.split()]
+
+
+def test_a_false_tag_of_the_input_is_dropped():
+    result = bundle(linked(source=NEW_GLIBC, tag="py3-none-manylinux_2_17_x86_64.manylinux_2_36_x86_64"))
+    assert platforms(result) == ["manylinux_2_34_x86_64", "manylinux_2_36_x86_64"]
+    assert "manylinux_2_17_x86_64 is dropped" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "source", "text"),
+    [
+        (["-Wl,-z,x86-64-v3"], "", "x86-64-v3"),
+        (["-nostdlib", "-Wl,-z,pack-relative-relocs"], "static int x; int *p[] = {&x, &x, &x};", "DT_RELR"),
+        (["-lz"], "void zcalloc(void); void f(void) { zcalloc(); }", "`zcalloc` from `libz.so.1`"),
+        ([], "extern int __libc_enable_secure; int f(void) { return __libc_enable_secure; }", "GLIBC_PRIVATE"),
+        ([], "extern int PyFPE_jbuf; int f(void) { return PyFPE_jbuf; }", "PyFPE_jbuf"),
+    ],
+)
+def test_needs_that_version_numbers_miss(flags, source, text):
+    refused(PlatformTagError, text, wheelsmith.bundle, linked(*flags, source=source), plat="manylinux_2_34_x86_64")
+
+
+def test_the_isa_check_can_be_turned_off():
+    assert platforms(bundle(linked("-Wl,-z,x86-64-v3"), disable_isa_ext_check=True))[-1] == "manylinux_2_5_x86_64"
+
+
+def test_the_libc_comes_from_the_whole_closure():
+    need("musl-gcc")
+    for compiler, expected in (("gcc", "manylinux"), ("musl-gcc", "musllinux")):
+        dep = library("host/libdep.so", MEMCPY, compiler=compiler)
+        result = bundle(linked("-nostdlib", dep), sources="host")
+        assert (len(result.copied), platforms(result)[0].startswith(expected)) == (1, True)
+
+
+def test_an_excluded_library_is_outside_the_verdict():
+    result = bundle(linked(library("host/libnew.so", NEW_GLIBC)), exclude="libnew*")
+    assert "manylinux_2_5_x86_64" in platforms(result)
+    assert any("does not vouch" in hint for hint in result.hints)
+
+
+def test_retag_finds_and_checks_tags():
+    wheel = linked(source=NEW_GLIBC)
+    assert platforms(retag(wheel, platform_tag="auto")) == ["manylinux_2_34_x86_64"]
+    for tag, text in {
+        "manylinux_2_28_x86_64": r"`demo/ext.so` needs `dl\w+@GLIBC_2.34`",
+        "+manylinux_2_34_aarch64": "built for x86_64",
+        "linux_aarch64": "built for x86_64",
+        "musllinux_1_2_x86_64": "built against glibc",
+    }.items():
+        refused(PlatformTagError, text, wheelsmith.retag, wheel, platform_tag=tag)
+    trusted = retag(wheel, platform_tag="manylinux1_x86_64", no_verify=True, defects=["false-tag"])
+    carried = retag(trusted.path, platform_tag="+manylinux_2_34_x86_64", defects=["false-tag"])
+    assert platforms(carried) == ["manylinux1_x86_64", "manylinux_2_34_x86_64"]
+
+
+@pytest.mark.parametrize(
+    ("compiler", "built_as", "expected", "launcher"),
+    [
+        (
+            "aarch64-linux-gnu-gcc",
+            "linux_aarch64",
+            "manylinux_2_17_aarch64",
+            ["qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu"],
+        ),
+        ("musl-gcc", "linux_x86_64", "musllinux_1_2_x86_64", []),
+    ],
+)
+def test_a_wheel_for_another_system_runs_under_its_loader(compiler, built_as, expected, launcher, monkeypatch):
+    need(compiler, *launcher[:1])
+    leaf = library("root/opt/libleaf.so.1.0", returning("leaf", 40), soname="libleaf.so.1", compiler=compiler)
+    dep = library("root/usr/lib/libdep.so.1", calling("dep", "leaf"), leaf, compiler=compiler)
+    Path("root/usr/lib/libleaf.so.1").symlink_to("/opt/libleaf.so.1.0")
+    wheel = linked(dep, source=calling("ext", "dep"), compiler=compiler, tag=f"py3-none-{built_as}")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(library("host/libdep.so.1", MEMCPY).parent))
+    refused(MissingLibraryError, "is built (for x86_64|against glibc)", wheelsmith.bundle, wheel)
+    result = bundle(wheel, sysroot="root", strip=True)
+    assert expected in platforms(result)
+    shutil.rmtree("root")
+    run("wheel", "unpack", result.path)
+    source = opening("get", "demo-1.0/demo/ext.so", "ext") + "int main(void) { return get(); }"
+    program = native.compile_c("main", source, compiler=compiler).resolve()
+    assert subprocess.run([*launcher, program]).returncode == 42
+
+
+def test_musllinux_1_1_takes_the_builders_word():
+    need("musl-gcc")
+    wheel = linked(compiler="musl-gcc")
+    assert platforms(bundle(wheel, plat="musllinux_1_1_x86_64")) == ["musllinux_1_1_x86_64"]
+    assert codes(linked(compiler="musl-gcc", tag="py3-none-manylinux_2_28_x86_64")) == ["false-tag"]
+
+
+XSLT = "int xsltMaxDepth_(void); extern int xsltMaxDepth; int ext(void) { return xsltMaxDepth; }"
+PARITY = {
+    "no needs": (lambda dep: linked(source=MEMCPY), []),
+    "one library": (lambda dep: linked(dep, runpath=dep.parent), []),
+    "new glibc below": (
+        lambda dep: linked(library("host/libnew.so", NEW_GLIBC, dep, rpath="$ORIGIN"), rpath=dep.parent),
+        [],
+    ),
+    "Debian's libxslt": (lambda dep: linked("-lxslt", "-lz", source=XSLT), []),
+    "exclude": (lambda dep: linked(dep, "-lxslt", rpath=dep.parent), ["--exclude", "libxslt.so.*"]),
+    "plat": (lambda dep: linked(dep, source=MEMCPY, rpath=dep.parent), ["--plat", "manylinux_2_28_x86_64"]),
+    "only-plat": (lambda dep: linked(dep, rpath=dep.parent), ["--plat", "manylinux_2_28_x86_64", "--only-plat"]),
+    "no-update-tags": (
+        lambda dep: linked(dep, rpath=dep.parent),
+        ["--no-update-tags", "-L", ".deps", "-z", "9", "--strip"],
+    ),
+    "ldpaths": (lambda dep: linked(dep), ["--ldpaths", "host:/lib/x86_64-linux-gnu"]),
+    "tagged already": (lambda dep: linked(source=MEMCPY, tag="py3-none-manylinux_2_31_x86_64"), []),
+    "script": (
+        lambda dep: make_wheel(
+            "dist", {"demo-1.0.data/scripts/x": native.compile_c("x", "int main(){}", dep, f"-Wl,-rpath,{dep.parent}")}
+        ),
+        [],
+    ),
+    "variables": (lambda dep: linked(dep), []),
+}
+
+
+@pytest.mark.parametrize("case", PARITY)
+def test_parity_with_auditwheel(dep, case, monkeypatch):
+    need("auditwheel", "patchelf", "xslt-config")
+    build, arguments = PARITY[case]
+    wheel = build(dep)
+    if case == "variables":
+        monkeypatch.setenv("AUDITWHEEL_PLAT", "manylinux_2_31_x86_64")
+        monkeypatch.setenv("AUDITWHEEL_LD_LIBRARY_PATH", str(dep.parent))
+    run("auditwheel", "repair", *arguments, "-w", "theirs", wheel)
+    assert cli("bundle", *arguments, "-w", "ours", wheel).returncode == 0
+
+    def outcome(folder):
+        (path,) = Path(folder).iterdir()
+        names = (name for name in members_of(path) if ".dist-info" not in name and not name.endswith("/"))
+        return path.name, sorted(re.sub(r"-[0-9a-f]{8}\.so.*", "", name) for name in names)
+
+    assert outcome("ours") == outcome("theirs")
+    assert wheelsmith.check(next(Path("ours").iterdir()), exclude="libxslt*").ok
+
+
+def test_debians_libraries_come_with_their_package_and_licence():
+    need("xslt-config", "dpkg-query")
+    result = bundle(linked("-lxslt", source=XSLT))
+    members = members_of(result.path)
+    assert b'"pkg:deb/' in members["demo-1.0.dist-info/sboms/wheelsmith.cdx.json"]
+    assert "demo-1.0.dist-info/licenses/bundled/libxml2/copyright" in members
+    environment = Environment(result)
+    assert (environment.call() > 0, len(environment.loaded)) == (True, len(copied(result)) + 1)
+    assert dynamic(result)["needed"][0].startswith("libxslt-")

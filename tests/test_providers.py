@@ -1,0 +1,87 @@
+"""Libraries that another distribution supplies."""
+
+import pytest
+
+import wheelsmith
+from fixtures.native import calling, library, returning
+from fixtures.wheels import make_wheel
+from tests.support import Environment, bundle, codes, copied, dynamic, linked, refused, requirements, write
+from wheelsmith import MissingLibraryError, OptionError
+
+LINUX = '; platform_system == "Linux"'
+
+
+@pytest.fixture
+def core(dep):
+    return make_wheel("wheels", {"core/deep/lib/libdep.so.1": dep}, name="core", version="2.0+cpu")
+
+
+def test_a_providers_wheel_gives_path_and_requirement(built, core):
+    result = bundle(built, provided_by=core)
+    assert (result.copied, requirements(result)) == ((), [f"core>=2.0{LINUX}"])
+    assert Environment(result, options=["--no-index", "--find-links", "wheels"]).call() == 42
+
+
+def test_an_installed_provider_is_found_by_name(built, core, monkeypatch):
+    refused(OptionError, "known or installed", wheelsmith.bundle, built, provided_by="core")
+    monkeypatch.setenv("VIRTUAL_ENV", str(Environment(core).root))
+    assert dynamic(bundle(built, provided_by="Core"))["rpath"] == "$ORIGIN/../core/deep/lib"
+
+
+def test_a_provider_that_lacks_a_symbol(dep, core):
+    library(dep, returning("dep", 41) + returning("newer", 1))
+    source = (
+        calling("ext", "newer")
+        + "double sin(double); int Py_Thing(void); double f(double x) { return sin(x) + Py_Thing(); }"
+    )
+    wheel = linked(dep, source=source)
+    error = refused(MissingLibraryError, "needs `newer`, which `core-2.0", wheelsmith.bundle, wheel, provided_by=core)
+    assert len(error.causes) == 1
+    assert "missing-symbol" in codes(wheel, provided_by=core)
+
+
+def test_a_provider_that_lacks_a_symbol_version(dep):
+    def with_version(name):
+        return library(dep, returning("dep", 41), f"-Wl,--version-script={write('map', name + ' { global: dep; };')}")
+
+    core = make_wheel("wheels", {"core/libdep.so.1": with_version("OLD")}, name="core")
+    wheel = linked(with_version("NEW"), source=calling("ext", "dep"))
+    refused(MissingLibraryError, "dep@NEW", wheelsmith.bundle, wheel, provided_by=core)
+
+
+def test_the_drivers_symbols_are_not_held_against_a_provider(dep, core):
+    driver = library("host/libcuda.so.1", returning("cuInit", 0))
+    assert bundle(linked(dep, driver, source=calling("ext", "cuInit")), provided_by=core).copied == ()
+
+
+def test_torch_provides_its_own_libraries_with_no_option():
+    c10 = library("host/libc10.so", returning("c10", 41))
+    torch = make_wheel("wheels", {"torch/lib/libc10.so": c10}, name="torch")
+    extras = library("host/libgomp.so.1"), library("host/libtorchaudio.so")
+    result = bundle(linked(c10, *extras, source=calling("ext", "c10")), sources="host")
+    assert (copied(result)[0], copied(result)[1][:14], requirements(result)) == (
+        "libgomp.so.1",
+        "libtorchaudio-",
+        [f"torch{LINUX}"],
+    )
+    assert Environment(result, torch).call() == 42
+
+
+def test_elsewhere_libgomp_gets_a_suffix_and_a_hint():
+    result = bundle(linked(library("host/libgomp.so.1")), sources="host")
+    assert (copied(result)[0].startswith("libgomp-"), "--keep-name" in result.hints[0]) == (True, True)
+
+
+def test_torch_does_not_require_itself():
+    result = bundle(linked(library("host/libc10.so"), name="torch"), sources="host")
+    assert (copied(result), requirements(result)) == (["libc10.so"], [])
+
+
+def test_a_nightly_pinned_to_torch_in_one_pass():
+    torch = make_wheel("wheels", name="torch", version="2.9.0.dev20250901+cu129", tag="py3-none-any")
+    needs = (library(f"host/{name}") for name in ("libtorch.so", "libc10.so", "libcudart.so.12", "libnvrtc.so.12"))
+    wheel = linked(*needs, name="vllm", version="0.36.0", requires=["torch==2.8.0", "torchaudio"])
+    excluded = ["libc10*", "libtorch*", "libcu*", "libnv*"]
+    result = bundle(wheel, version="1.0.0", nightly_of=torch, pin=torch, plat="manylinux_2_28_x86_64", exclude=excluded)
+    assert (result.version, result.warnings) == ("1.0.0.dev20250901+cu129", ())
+    assert requirements(result) == ["torch==2.9.0.dev20250901+cu129", "torchaudio"]

@@ -1,0 +1,121 @@
+"""Deflate: joined chunks and spliced streams must inflate to the intended bytes."""
+
+import random
+import zipfile
+import zlib
+from pathlib import Path
+
+import deflate
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from isal import isal_zlib
+from zlib_ng import zlib_ng
+
+from wheelsmith.archive import blocks, entry
+from wheelsmith.archive.blob import DiskFile, Patched
+from wheelsmith.archive.deflate import compress_chunk
+from wheelsmith.archive.packer import Packer
+from wheelsmith.archive.reader import read_entries
+from wheelsmith.archive.splice import Fresh, make_recipe
+from wheelsmith.archive.writer import Header, ZipWriter
+from wheelsmith.workers import Workers
+
+COMPRESSORS = {
+    **{f"zlib-{level}": lambda data, level=level: zlib.compress(data, level, -15) for level in range(10)},
+    **{f"isal-{level}": lambda data, level=level: isal_zlib.compress(data, level, -15) for level in range(4)},
+    **{f"zlib-ng-{level}": lambda data, level=level: zlib_ng.compress(data, level, -15) for level in (1, 6, 9)},
+    "libdeflate": lambda data: bytes(deflate.deflate_compress(data, 6)),
+    "stored": None,
+}
+
+
+def content(seed, size):
+    """Noise, runs and far-reaching repeats, so that blocks of every type refer back across any edit."""
+    rng, data = random.Random(seed), bytearray(b"start")
+    while len(data) < size:
+        kind = rng.random()
+        start = max(0, len(data) - rng.randrange(1, 32768))
+        data += (
+            rng.randbytes(rng.randrange(400))
+            if kind < 0.5
+            else data[start : start + 300]
+            if kind < 0.98
+            else bytes(5000)
+        )
+    return bytes(data[:size])
+
+
+def member_with(data, compress):
+    packed = compress(data) if compress else data
+    with Path("in.zip").open("wb") as file:
+        writer = ZipWriter(file)
+        writer.begin(Header("x", 0, 0x21 << 16, 8 if compress else 0, zlib.crc32(data), len(data)), len(packed))
+        writer.write(packed)
+        writer.finish()
+    return read_entries(DiskFile(Path("in.zip")))[0]
+
+
+def spliced(blob):
+    with Workers(2) as workers, Path("out.zip").open("w+b") as file:
+        recipe, packer = make_recipe(blob, workers), Packer(Path("out.zip"), file, None, {}, workers)
+        packer.compress("x", 0, 0x21 << 16, blob, recipe)
+        packer.finish()
+        packer.close()
+    with zipfile.ZipFile("out.zip") as archive:
+        return archive.read("x"), recipe
+
+
+@pytest.mark.parametrize("name", COMPRESSORS)
+@settings(max_examples=12)
+@given(
+    seed=st.integers(0, 99),
+    size=st.sampled_from([1, 40_000, 700_000, 1_500_000]),
+    edits=st.lists(st.tuples(st.floats(0, 1), st.binary(min_size=1, max_size=80)), max_size=4),
+    tail=st.binary(max_size=50),
+)
+def test_a_spliced_member_inflates_to_the_intended_bytes(name, seed, size, edits, tail):
+    data = content(seed, size)
+    writes = [(size, tail), (size + len(tail), range(size // 3))] if tail else []
+    writes += [(int(where * (size - len(new[:size]))), new[:size]) for where, new in edits]
+    expected = bytearray(data)
+    for offset, new in writes:
+        expected[offset : offset + len(new)] = data[new.start : new.stop] if isinstance(new, range) else new
+    assert spliced(Patched(member_with(data, COMPRESSORS[name]), writes))[0] == expected
+
+
+def test_a_small_edit_keeps_nearly_all_compressed_bytes():
+    data = content(1, 12_000_000)
+    result, recipe = spliced(
+        Patched(member_with(data, COMPRESSORS["zlib-6"]), [(6_000_000, b"new"), (len(data), b"end")])
+    )
+    assert result == data[:6_000_000] + b"new" + data[6_000_003:] + b"end"
+    assert sum(piece.end - piece.start for piece in recipe.pieces if isinstance(piece, Fresh)) < len(data) / 5
+
+
+def test_without_block_boundaries_everything_is_deflated_afresh(monkeypatch):
+    monkeypatch.setattr(blocks, "AVAILABLE", False)
+    data = content(2, 2_500_000)
+    result, recipe = spliced(Patched(member_with(data, COMPRESSORS["zlib-6"]), [(5, b"new")]))
+    assert (result, recipe.pieces) == (data[:5] + b"new" + data[8:], (Fresh(0, len(data)),))
+
+
+@given(
+    chunks=st.lists(st.tuples(st.integers(0, 999), st.integers(0, 90_000), st.booleans()), min_size=1, max_size=4),
+    level=st.sampled_from([None, 0, 1, 6, 9]),
+)
+def test_chunks_join_into_one_stream(chunks, level):
+    parts = [random.Random(seed).randbytes(size) if dense else content(seed, size) for seed, size, dense in chunks]
+    packed = b"".join(compress_chunk(part, level, index == len(parts) - 1) for index, part in enumerate(parts))
+    inflater = zlib.decompressobj(-15)
+    assert (inflater.decompress(packed), inflater.eof, inflater.unused_data) == (b"".join(parts), True, b"")
+
+
+@given(reads=st.lists(st.tuples(st.integers(0, 3_100_000), st.integers(0, 1_500_000)), max_size=6))
+@settings(max_examples=15)
+def test_a_compressed_member_reads_at_any_offset(monkeypatch, reads):
+    monkeypatch.setattr(entry, "_CHECKPOINT_SPACING", 300_000)
+    monkeypatch.setattr(entry, "_REMEMBERED_BYTES", 1_100_000)
+    data = content(3, 3_000_000)
+    with member_with(data, COMPRESSORS["zlib-1"]).open() as reader:
+        assert [reader.read(offset, size) for offset, size in reads] == [data[at : at + size] for at, size in reads]
