@@ -156,7 +156,7 @@ def test_an_included_library_keeps_its_name_and_brings_its_needs(dep, pattern):
 
 def test_including_makes_a_pure_wheel_a_platform_wheel(pure, dep):
     result = bundle(pure, include=dep, into="demo")
-    assert "any" not in result.path.name
+    assert "-any" not in result.path.name
     assert b"Root-Is-Purelib: false" in members_of(result.path)["demo-1.0.dist-info/WHEEL"]
     assert Environment(result).call("dep", "demo/libdep.so.1") == 41
 

@@ -57,33 +57,55 @@ def release(bad):
 CASES = {
     "invalid-wheel": lambda bad: make_wheel("dist", {"other-1.dist-info/x" if bad else "demo/x": ""}),
     "zip-framing": lambda bad: make_wheel("dist", method=zipfile.ZIP_BZIP2 if bad else zipfile.ZIP_STORED),
-    "damaged-member": lambda bad: make_wheel("dist", {"demo/a.so": library("a.so").read_bytes()[: 300 if bad else None]}),
+    "damaged-member": lambda bad: make_wheel(
+        "dist", {"demo/a.so": library("a.so").read_bytes()[: 300 if bad else None]}
+    ),
     "record": lambda bad: make_wheel("dist", {"demo/x": ""}, record=lambda rows: rows[bad:]),
     "identity": lambda bad: make_wheel("dist", filename="demo.whl" if bad else None),
     "metadata": lambda bad: make_wheel("dist", requires=["a >= 1.0.*" if bad else "a >= 1.0"]),
     "layout": lambda bad: make_wheel("dist", {f"demo-1.0.data/{'bin' if bad else 'scripts'}/x": ""}),
-    "false-tag": lambda bad: linked(source=opening("f", "x", "y"), tag=f"py3-none-manylinux_2_{28 if bad else 34}_x86_64"),
+    "false-tag": lambda bad: linked(
+        source=opening("f", "x", "y"), tag=f"py3-none-manylinux_2_{28 if bad else 34}_x86_64"
+    ),
     # This host has libxslt, and that must not count.
     "missing-library": lambda bad: linked(library("libxslt.so.1" if bad else "libz.so.1")),
     "missing-companion": companion,
-    "missing-data": lambda bad: linked(files={"demo/librocblas.so": library("librocblas.so"), f"demo/rocblas/{'x' if bad else 'library'}/a": ""}),
+    "missing-data": lambda bad: linked(
+        files={"demo/librocblas.so": library("librocblas.so"), f"demo/rocblas/{'x' if bad else 'library'}/a": ""}
+    ),
     "missing-symbol": provider,
-    "wrong-release": lambda bad: (linked(library("libcudart.so.12")), {"cuda": "13" if bad else "12", "mode": "system"}),
-    "bundled-driver": lambda bad: linked(library("libcuda.so.1"), rpath="$ORIGIN", files={"demo/libcuda.so.1": Path("libcuda.so.1")} if bad else {}),
-    "bundled-stub": lambda bad: linked(files={"demo/libcublas.so.13": library("libcublas.so.13", 'char *s = "the stub version of cublas";' * bad)}),
+    "wrong-release": lambda bad: (
+        linked(library("libcudart.so.12")),
+        {"cuda": "13" if bad else "12", "mode": "system"},
+    ),
+    "bundled-driver": lambda bad: linked(
+        library("libcuda.so.1"), rpath="$ORIGIN", files={"demo/libcuda.so.1": Path("libcuda.so.1")} if bad else {}
+    ),
+    "bundled-stub": lambda bad: linked(
+        files={"demo/libcublas.so.13": library("libcublas.so.13", 'char *s = "the stub version of cublas";' * bad)}
+    ),
     "misaligned-segment": misaligned,
     "executable-stack": lambda bad: linked(f"-Wl,-z,{'' if bad else 'no'}execstack"),
-    "too-large": lambda bad: (make_wheel("dist", {"demo/x": random.Random(0).randbytes(5000)}), {"max_size": "4KiB" if bad else "0.01 MB"}),
+    "too-large": lambda bad: (
+        make_wheel("dist", {"demo/x": random.Random(0).randbytes(5000)}),
+        {"max_size": "4KiB" if bad else "0.01 MB"},
+    ),
     "required-symbol": lambda bad: (linked(), {"require_symbol": "*.so=cxx11*" if bad else "*.so=ex?"}),
-    "forbidden-symbol": lambda bad: (linked(source="static void hidden(void) {}"), {"forbid_symbol": "ext.so=hidden" if bad else "ext.so=puts"}),
-    "missing-gpu-target": lambda bad: (make_wheel("dist", {"demo/a.so": hip_library(["gfx90a:xnack-"])}), {"require_gpu": "gfx90a,gfx942" if bad else "gfx90a"}),
+    "forbidden-symbol": lambda bad: (
+        linked(source="static void hidden(void) {}"),
+        {"forbid_symbol": "ext.so=hidden" if bad else "ext.so=puts"},
+    ),
+    "missing-gpu-target": lambda bad: (
+        make_wheel("dist", {"demo/a.so": hip_library(["gfx90a:xnack-"])}),
+        {"require_gpu": "gfx90a,gfx942" if bad else "gfx90a"},
+    ),
     "pypi": lambda bad: (make_wheel("dist", version="1+cu130" if bad else "1", **ANY), {"pypi": True}),
     "unreachable-library": unreachable,
     "links-libpython": lambda bad: linked(*[library("libpython3.12.so.1.0")] * bad),
     "unsafe-rpath": lambda bad: linked(rpath="$ORIGIN:" if bad else "$ORIGIN"),
     "duplicate-runtime": runtimes,
     "release-mismatch": release,
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("bad", [True, False])

@@ -172,13 +172,28 @@ def test_a_hint_says_how_to_drop_redundant_requirements():
 @pytest.mark.parametrize(
     ("cuda", "names", "required", "folders"),
     [
-        ("13.0", ["libcudart.so.13", "libcurand.so.10"], ["nvidia-cuda-runtime==13.0.*", "nvidia-curand>=10.4.0.35,<10.4.1.34"], ["cu13"]),
+        (
+            "13.0",
+            ["libcudart.so.13", "libcurand.so.10"],
+            ["nvidia-cuda-runtime==13.0.*", "nvidia-curand>=10.4.0.35,<10.4.1.34"],
+            ["cu13"],
+        ),
         ("13.27", ["libcusparse.so.12"], ["nvidia-cusparse>=12.9.4.2,<13"], ["cu13"]),
-        (None, ["libcudart.so.13", "libnccl.so.2"], ["nvidia-cuda-runtime>=13,<14", "nvidia-nccl-cu13>=2,<3"], ["cu13", "nccl"]),
-        ("12.8", ["libcublas.so.12", "libnvJitLink.so.12"], ["nvidia-cublas-cu12>=12.8.3.14,<12.9.0.13", "nvidia-nvjitlink-cu12>=12.8,<13"], ["cublas", "nvjitlink"]),
+        (
+            None,
+            ["libcudart.so.13", "libnccl.so.2"],
+            ["nvidia-cuda-runtime>=13,<14", "nvidia-nccl-cu13>=2,<3"],
+            ["cu13", "nccl"],
+        ),
+        (
+            "12.8",
+            ["libcublas.so.12", "libnvJitLink.so.12"],
+            ["nvidia-cublas-cu12>=12.8.3.14,<12.9.0.13", "nvidia-nvjitlink-cu12>=12.8,<13"],
+            ["cublas", "nvjitlink"],
+        ),
         ("11.8", ["libcudart.so.11.0"], ["nvidia-cuda-runtime-cu11==11.8.*"], ["cuda_runtime"]),
     ],
-)  # fmt: skip
+)
 def test_link_mode_names_and_layouts(cuda, names, required, folders):
     result = bundle(needing(*names, member="demo/a/b/ext.so"), cuda=cuda, mode="link")
     assert requirements(result) == [line + LINUX for line in required]

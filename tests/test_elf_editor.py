@@ -130,7 +130,8 @@ def test_unusual_layouts(flags):
 
 @pytest.mark.parametrize("notes", ["-Wl,--build-id", "-Wl,--build-id=none"])
 def test_data_right_after_the_program_headers_never_moves(notes):
-    write("first.ld", "SECTIONS { .nv_fatbin : { KEEP(*(.nv_fatbin)) } } INSERT BEFORE .note.gnu.build-id;")
+    script = run("ld", "-shared", "--verbose").split("=" * 50)[1]
+    write("first.ld", script.replace("SIZEOF_HEADERS;", "SIZEOF_HEADERS; .nv_fatbin : { KEEP(*(.nv_fatbin)) }"))
     source = 'const int first[64] __attribute__((section(".nv_fatbin"))) = {7};'
     build("-Wl,-T,first.ld", notes, source=source)
     with Path("libmid.so").open("rb") as file:

@@ -75,7 +75,13 @@ def test_a_line_break_cannot_add_a_header(pure, separator):
         "local": "a",
         "build": "1",
     }.items():
-        refused(OptionError, "", wheelsmith.retag, pure, **{option: f"{value}{separator}Requires-Dist: evil"})
+        refused(
+            OptionError,
+            "line break|not a valid",
+            wheelsmith.retag,
+            pure,
+            **{option: f"{value}{separator}Requires-Dist: evil"},
+        )
 
 
 @pytest.mark.parametrize(
@@ -83,15 +89,31 @@ def test_a_line_break_cannot_add_a_header(pure, separator):
     [
         (["Foo_Bar>=1", "x"], {"requires": "foo.bar<3"}, ["foo.bar<3", "x"]),
         (['a; os_name == "nt"', 'a; os_name == "posix"'], {"requires": "a>1"}, ["a>1"]),
-        (['a; os_name == "nt"', 'a; os_name == "posix"'], {"requires": "a>1; os_name=='nt'"}, ["a>1; os_name=='nt'", 'a; os_name == "posix"']),
+        (
+            ['a; os_name == "nt"', 'a; os_name == "posix"'],
+            {"requires": "a>1; os_name=='nt'"},
+            ["a>1; os_name=='nt'", 'a; os_name == "posix"'],
+        ),
         (['a; extra == "x"'], {"requires": "a>1"}, ['a; extra == "x"', "a>1"]),
-        (["a"], {"requires": ["a>1; os_name=='nt'", "a>2; os_name!='nt'"]}, ["a>1; os_name=='nt'", "a>2; os_name!='nt'"]),
+        (
+            ["a"],
+            {"requires": ["a>1; os_name=='nt'", "a>2; os_name!='nt'"]},
+            ["a>1; os_name=='nt'", "a>2; os_name!='nt'"],
+        ),
         (["nvidia_cublas", "NVIDIA-nccl>1", "numpy"], {"drop_requires": "nvidia-*"}, ["numpy"]),
-        (['Torch[opt] (>=2) ; python_version > "3"', "torchvision"], {"pin": True}, ['Torch[opt]==PIN; python_version > "3"', "torchvision"]),
-        (["torch @ https://example.org/a;b.whl ; os_name == 'posix'"], {"pin": True}, ["torch==PIN; os_name == 'posix'"]),
+        (
+            ['Torch[opt] (>=2) ; python_version > "3"', "torchvision"],
+            {"pin": True},
+            ['Torch[opt]==PIN; python_version > "3"', "torchvision"],
+        ),
+        (
+            ["torch @ https://example.org/a;b.whl ; os_name == 'posix'"],
+            {"pin": True},
+            ["torch==PIN; os_name == 'posix'"],
+        ),
         ([], {"pin": True}, ["torch==PIN"]),
     ],
-)  # fmt: skip
+)
 def test_requirements(had, options, has, nightly):
     result = retag(make_wheel("dist", requires=had, **ANY), **options | ({"pin": nightly} if "pin" in options else {}))
     assert requirements(result) == [line.replace("PIN", "2.9.0.dev20250901+rocm7.0") for line in has]

@@ -90,9 +90,8 @@ def test_bare_names_reach_the_one_copy():
 def test_debians_real_hip_is_bundled_and_loads():
     if not ctypes.util.find_library("amdhip64"):
         pytest.skip("not installed: libamdhip64")
-    source = "int hipRuntimeGetVersion(int *), hipGetDeviceCount(int *); int ext(void) { int n; hipGetDeviceCount(&n); return 1; }"
-    result = wheelsmith.bundle(linked(f"-l:{ctypes.util.find_library('amdhip64')}", source=source))
-    assert wheelsmith.check(result.path).ok
+    source = "int hipGetDeviceCount(int *); int ext(void) { int n; hipGetDeviceCount(&n); return 1; }"
+    result = bundle(linked(f"-l:{ctypes.util.find_library('amdhip64')}", source=source), clear_execstack="libamdhip64*")
     environment = Environment(result)
     assert environment.call() == 1
     loaded = {Path(path).name.partition(".")[0] for path in environment.loaded}

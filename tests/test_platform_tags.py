@@ -21,7 +21,9 @@ MEMCPY = "#include <string.h>\nvoid copy(void *a, void *b, int n) { memcpy(a, b,
 def test_an_unmet_tag_names_the_file_the_symbol_and_the_chain():
     leaf = library("host/libleaf.so", NEW_GLIBC)
     wheel = linked(library("host/libmid.so", "", leaf))
-    error = refused(PlatformTagError, "", wheelsmith.bundle, wheel, sources="host", plat="manylinux_2_28_x86_64")
+    error = refused(
+        PlatformTagError, "cannot be met", wheelsmith.bundle, wheel, sources="host", plat="manylinux_2_28_x86_64"
+    )
     assert "`host/libleaf.so` (through demo/ext.so -> libmid.so -> libleaf.so) needs `dl" in error.cause
     assert "@GLIBC_2.34` from `libc.so.6`" in error.cause
     assert "manylinux_2_34_x86_64" in error.hint
@@ -131,7 +133,7 @@ def test_musllinux_1_1_takes_the_builders_word():
     assert codes(linked(compiler="musl-gcc", tag="py3-none-manylinux_2_28_x86_64")) == ["false-tag"]
 
 
-XSLT = "int xsltMaxDepth_(void); extern int xsltMaxDepth; int ext(void) { return xsltMaxDepth; }"
+XSLT = "extern int xsltMaxDepth; int ext(void) { return xsltMaxDepth; }"
 PARITY = {
     "no needs": (lambda dep: linked(source=MEMCPY), []),
     "one library": (lambda dep: linked(dep, runpath=dep.parent), []),
@@ -147,7 +149,7 @@ PARITY = {
         lambda dep: linked(dep, rpath=dep.parent),
         ["--no-update-tags", "-L", ".deps", "-z", "9", "--strip"],
     ),
-    "ldpaths": (lambda dep: linked(dep), ["--ldpaths", "host:/lib/x86_64-linux-gnu"]),
+    "ldpaths": (lambda dep: linked(dep), ["--ldpaths", "{cwd}/host:/lib/x86_64-linux-gnu"]),
     "tagged already": (lambda dep: linked(source=MEMCPY, tag="py3-none-manylinux_2_31_x86_64"), []),
     "script": (
         lambda dep: make_wheel(
@@ -163,7 +165,7 @@ PARITY = {
 def test_parity_with_auditwheel(dep, case, monkeypatch):
     need("auditwheel", "patchelf", "xslt-config")
     build, arguments = PARITY[case]
-    wheel = build(dep)
+    wheel, arguments = build(dep), [argument.format(cwd=Path.cwd()) for argument in arguments]
     if case == "variables":
         monkeypatch.setenv("AUDITWHEEL_PLAT", "manylinux_2_31_x86_64")
         monkeypatch.setenv("AUDITWHEEL_LD_LIBRARY_PATH", str(dep.parent))

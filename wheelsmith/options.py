@@ -86,6 +86,7 @@ class BundleOptions(SupplyOptions, WriteOptions):
     lib_sdir: Text = Text("Suffix of that default folder.", "SUFFIX", group=LIBRARIES, flags="-L")
     sysroot: Location = Location("Search this root, for another architecture or libc.", "DIR", group=LIBRARIES)
     ldpaths: Text = Text("Folders that replace the loader's default ones.", "A:B", group=LIBRARIES)
+    clear_execstack: Texts = Texts("Mark these files' stack as not executable.", "GLOB", group=LIBRARIES)
     strip: Flag = Flag("Strip symbols from the binaries.", group=LIBRARIES)
 
     plat: Text = Text("The tag to meet. Default: auto.", "TAG", group=PLATFORM, env="AUDITWHEEL_PLAT")

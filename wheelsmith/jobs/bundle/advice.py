@@ -67,10 +67,10 @@ def _warnings(arrangement: Arrangement, contents: Contents) -> Iterator[str]:
         yield f"left alone, as not built for {architecture}: {_some(foreign)}"
     for binary in arrangement.binaries:
         member = arrangement.members[binary]
-        if binary.facts.executable_stack and binary.facts.is_library:
+        if binary.facts.executable_stack and binary.facts.is_library and binary not in arrangement.stack_cleared:
             yield (
                 f"`{member}` asks for an executable stack, so glibc 2.41 and later will not load it; "
-                "if it needs none, clear that with `wheelsmith edit --clear-execstack`"
+                f"if it needs none, add `--clear-execstack {binary.plain_name if binary.source else member}`"
             )
         if binary.source and arrangement.is_editable(binary) and _has_checksum(binary):
             yield f"`{member}` is edited, so its FIPS self-test will fail; `--exclude` would use the system's copy"

@@ -44,6 +44,7 @@ class Arrangement:
         self._kept = {copy for copy in self.copies if self._keeps_name(copy, kept)}
         self.members = {binary: binary.label for binary in self.own}
         self.members |= {copy: f"{self.into}/{self._stored_name(copy)}" for copy in self.copies}
+        self.stack_cleared: set[Binary] = set()
         # Stripping replaces these.
         self.blobs: dict[Binary, Blob] = {binary: binary.blob for binary in self.binaries}
 

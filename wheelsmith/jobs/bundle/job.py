@@ -89,6 +89,12 @@ class Bundle(Job):
         plan = tags.with_platform_tags(plan, graph, self._plat, options)
         provided = Provided(graph, supply, self._gfx)
         arrangement = Arrangement(plan, graph, supply, options, self._gfx)
+        editable = {arrangement.members[one]: one for one in filter(arrangement.is_editable, arrangement.binaries)}
+        editable |= {one.plain_name: one for one in editable.values() if one.source}
+        for pattern in options.clear_execstack:
+            arrangement.stack_cleared |= {
+                editable[name] for name in self._soft_use.members("--clear-execstack", pattern, editable)
+            }
         if options.strip:
             strip_binaries(arrangement, self._sources)
         plan = with_libraries(plan, arrangement, provided, self._sources)

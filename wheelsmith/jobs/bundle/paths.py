@@ -55,7 +55,7 @@ def with_libraries(plan: Plan, arrangement: Arrangement, provided: Provided, sou
 
     def member_for(binary: Binary) -> Member:
         blob, edit = arrangement.blobs[binary], edits.get(binary)
-        if edit and edit.links != binary.facts.links:
+        if edit and (edit.links != binary.facts.links or edit.clear_execstack):
             blob = edited(binary.label, blob, edit)
         start = (
             plan.members[binary.label]
@@ -192,7 +192,7 @@ def _edit(binary: Binary, wants: _Wants, rpath: list[str], arrangement: Arrangem
         links = links._replace(soname=arrangement.file_name(binary))
     if wants.first or wants.folders or tuple(rpath) != old.search_path or (old.rpath and old.runpath is not None):
         links = links._replace(rpath=tuple(rpath) or None, runpath=None)
-    return Edit(links, wants.renamed)
+    return Edit(links, wants.renamed, binary in arrangement.stack_cleared)
 
 
 def _forwarders(arrangement: Arrangement) -> Iterator[tuple[str, bytes, str]]:

@@ -1,0 +1,1 @@
+"""Times wheelsmith beside its peers. Run with `python3 dev.py benchmark`."""

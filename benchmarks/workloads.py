@@ -1,0 +1,103 @@
+"""Each headline job, as wheelsmith and as its peer does it."""
+
+import shlex
+from typing import NamedTuple
+
+import wheelsmith
+from benchmarks import inputs
+from benchmarks.inputs import only_wheel
+from benchmarks.measure import Ours
+from fixtures import vendor
+
+_PLAT = "manylinux_2_28_x86_64"
+
+
+class Workload(NamedTuple):
+    title: str
+    goal: float
+    ours: Ours
+    peer_name: str
+    peer: str
+
+
+def _line(*words):
+    return shlex.join(map(str, words))
+
+
+def _repair(wheel, *excluded):
+    return _line(
+        "auditwheel", "repair", "-w", "out", "--plat", _PLAT, *(f"--exclude={glob}" for glob in excluded), wheel
+    )
+
+
+def wheel_tags(wheel):
+    # It writes beside its input, so it gets a link to it.
+    return f"mkdir -p out; ln -s {_line(wheel)} out/; wheel tags --remove --build 1 out/*.whl"
+
+
+def retag():
+    ours = Ours("retag", [inputs.torch()], {"build": "1", "wheel_dir": "out"})
+    yield Workload("retag torch, all hashes verified", 20, ours, "`wheel tags`", wheel_tags(inputs.torch()))
+    trusting = ours._replace(options=ours.options | {"no_verify": True})
+    yield Workload("retag torch, `--no-verify`", 60, trusting, "`wheel tags`", wheel_tags(inputs.torch()))
+
+
+def link():
+    wheel = only_wheel(inputs.unlinked_torch())
+    ours = Ours("bundle", [wheel], {"cuda": "13.0", "mode": "link", "wheel_dir": "out"})
+    peer = _repair(wheel, "libcu*", "libnv*", "libnccl*")
+    yield Workload("torch, `--mode link`", 20, ours, "`auditwheel repair --exclude`", peer)
+
+
+def copy():
+    torch, folder = inputs.torch(), inputs.cuda_libraries()
+    same_files = [file.source for file in wheelsmith.bundle(torch, sources=folder, dry_run=True).copied]
+    peer = f"""
+        unzip -q {_line(torch)} -d tree
+        for file in {_line(*same_files)}; do
+            cp "$file" tree/torch/lib/
+            patchelf --force-rpath --set-rpath '$ORIGIN' "tree/torch/lib/${{file##*/}}"
+        done
+        mkdir out; wheel pack tree -d out
+    """
+    for where, goal, source in (("a folder", 8, folder), ("NVIDIA's wheels", 20, inputs.nvidia_wheels())):
+        ours = Ours("bundle", [torch], {"cuda": "13.0", "sources": source, "wheel_dir": "out"})
+        yield Workload(f"copy CUDA into torch from {where}", goal, ours, "unzip, cp, patchelf, `wheel pack`", peer)
+
+
+def read():
+    for command in ("inspect", "check"):
+        ours, peer = Ours(command, [inputs.torch()], {}), _line("auditwheel", "show", inputs.torch())
+        yield Workload(f"`{command}` torch", 12, ours, "`auditwheel show`", peer)
+
+
+def nightly():
+    wheel, torch = vendor.wheel_of("vllm==0.36.0"), only_wheel(inputs.torch_nightly())
+    excluded = ["libc10*", "libtorch*", "libcu*", "libnv*"]
+    options = {"version": "1.0.0", "nightly_of": torch, "pin": torch, "plat": _PLAT, "exclude": excluded}
+    suffix = "dev" + torch.name.split("-")[1].partition("dev")[2]
+    peer = f"""
+        wheel unpack {_line(wheel)} -d tree; cd tree/*
+        mv vllm-*.dist-info vllm-1.0.0.{suffix}.dist-info
+        sed -i 's/^Version: .*/Version: 1.0.0.{suffix}/; s/^Requires-Dist: torch==.*/&.{suffix}/' *.dist-info/METADATA
+        cd ../..; mkdir packed; wheel pack tree/* -d packed
+        {_repair("WHEEL", *excluded).replace("WHEEL", "packed/*.whl")}
+    """
+    ours = Ours("bundle", [wheel], options | {"wheel_dir": "out"})
+    yield Workload("vllm to a pinned nightly", 20, ours, "unpack, pack, `auditwheel repair`", peer)
+
+
+def mid_size():
+    wheel = only_wheel(inputs.pillow_from_source())
+    ours, peer = Ours("bundle", [wheel], {"wheel_dir": "out"}), _line("auditwheel", "repair", "-w", "out", wheel)
+    yield Workload("Pillow, built against Debian's libraries", 5, ours, "`auditwheel repair`", peer)
+
+
+def five():
+    wheels = sorted(inputs.five_cuda_wheels().glob("*.whl"))
+    ours = Ours("bundle", wheels, {"sources": inputs.cuda_libraries(), "wheel_dir": "out"})
+    peer = "\n".join(_line(*ours._replace(wheels=[wheel]).line()) for wheel in wheels)
+    yield Workload("five wheels with the same CUDA, one call", 2.5, ours, "five calls of wheelsmith", peer)
+
+
+HEADLINE = {group.__name__: group for group in (retag, link, copy, read, nightly, mid_size, five)}
