@@ -61,7 +61,7 @@ def cuda_libraries(folder):
 @built_once
 def unlinked_torch(folder):
     """As a build leaves it: with no path to NVIDIA's wheels, and no requirement on them."""
-    paths = {"torch/lib/*.so*": "$ORIGIN", "torch/_C*.so": "$ORIGIN"}
+    paths = {"torch/lib/*.so*": "$ORIGIN", "torch/_C*.so": "$ORIGIN/lib"}
     wheelsmith.edit(torch(), set_rpath=paths, drop_requires=["nvidia-*", "cuda-toolkit"], wheel_dir=folder)
 
 

@@ -7,7 +7,6 @@ import shutil
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +14,13 @@ from fixtures import vendor
 
 WORK = vendor.CACHE / "work"
 OUT = WORK / "out"
+# A child's peak memory starts at its parent's, so a small process does the measuring.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(status, time.perf_counter() - start, usage.ru_maxrss)
+"""
 _VERIFY = """
 import sys
 from wheel.wheelfile import WheelFile
@@ -82,14 +88,12 @@ def run_once(command, **variables):
     """`command` is a list of words or a shell script. It writes its wheels to `out`."""
     shutil.rmtree(OUT, ignore_errors=True)
     words = ["bash", "-ec", command] if isinstance(command, str) else list(map(str, command))
-    with (WORK / "log").open("w") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(words, cwd=WORK, stdout=log, stderr=log, env=environment(**variables))
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, status
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *words]
+    done = subprocess.run(launch, cwd=WORK, capture_output=True, text=True, env=environment(**variables))
+    status, seconds, kibibytes = map(float, done.stdout.split()[-3:])
     if status:
-        raise RuntimeError(f"{words} failed:\n{(WORK / 'log').read_text()[-2000:]}")
-    return Run(seconds, usage.ru_maxrss * 1024 / 1e6, sum(path.stat().st_size for path in OUT.glob("*.whl")))
+        raise RuntimeError(f"{words} failed:\n{done.stdout[-1000:]}{done.stderr[-1000:]}")
+    return Run(seconds, kibibytes * 1024 / 1e6, sum(path.stat().st_size for path in OUT.glob("*.whl")))
 
 
 def median_of(command, repeats, **variables):

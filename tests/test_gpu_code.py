@@ -30,6 +30,13 @@ def hip_bundle(targets):
     )
 
 
+def compressed_bundle(target, version, method):
+    raw, sizes = hip_bundle([target]), {1: "I", 2: "II", 3: "QQ"}[version]
+    header, packed = struct.Struct(f"<4sHH{sizes}Q"), (zlib, zstandard)[method].compress(raw)
+    numbers = [header.size + len(packed), len(raw)][-len(sizes) :]
+    return (header.pack(b"CCOB", version, method, *numbers, 0) + packed).ljust(4096, b"\0")
+
+
 def hip_library(targets):
     return holding(".hip_fatbin", hip_bundle(targets) * 2)
 
@@ -56,13 +63,8 @@ def test_hip_bundles():
     assert targets(hip_library(["gfx90a:xnack-", "gfx1030"])) == {"gfx90a:xnack-": 2000, "gfx1030": 4000}
 
 
-@pytest.mark.parametrize(("method", "compress"), [(0, zlib.compress), (1, zstandard.compress)])
-@pytest.mark.parametrize(("version", "sizes"), [(1, "I"), (2, "II"), (3, "QQ")])
-def test_compressed_hip_bundles(version, sizes, method, compress):
-    def compressed(target):
-        raw, header = hip_bundle([target]), struct.Struct(f"<4sHH{sizes}Q")
-        packed = compress(raw)
-        numbers = [header.size + len(packed), len(raw)][-len(sizes) :]
-        return (header.pack(b"CCOB", version, method, *numbers, 0) + packed).ljust(4096, b"\0")
-
-    assert list(targets(holding(".hip_fatbin", compressed("gfx942") + compressed("gfx1100")))) == ["gfx942", "gfx1100"]
+@pytest.mark.parametrize("method", [0, 1])
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_compressed_hip_bundles(version, method):
+    bundles = b"".join(compressed_bundle(target, version, method) for target in ("gfx942", "gfx1100"))
+    assert list(targets(holding(".hip_fatbin", bundles))) == ["gfx942", "gfx1100"]

@@ -1,0 +1,89 @@
+"""The manual's examples run, and its references are complete."""
+
+import dataclasses
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import wheelsmith
+from fixtures.native import library, returning
+from fixtures.wheels import make_wheel
+from tests.support import ROOT, cli, linked, run, write
+from wheelsmith import errors, results
+from wheelsmith.config import with_defaults
+from wheelsmith.jobs.check.findings import CODES
+from wheelsmith.linking.stacks import load_stacks
+from wheelsmith.options import COMMANDS
+
+PAGES = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")))
+
+
+def text_of(page):
+    return (ROOT / page).read_text()
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", text_of(page), re.DOTALL | re.MULTILINE)
+
+
+def stage(monkeypatch):
+    """Small stand-ins for the files that the examples name."""
+    cudart = library("cuda/lib64/libcudart.so.13")
+    make_wheel("nvidia-wheels", {"nvidia/cu13/lib/libcudart.so.13": cudart}, name="nvidia-cuda-runtime", version="13.0.96")
+    cpu = library("libtorch_cpu.so", returning("_ZN2at7__cxx114nameEv", 1), cudart)
+    torch = {"name": "torch", "version": "2.9.0.dev20250901+cu130", "requires": ["nvidia-cuda-runtime"]}
+    make_wheel(".", {"torch/lib/libtorch_cpu.so": cpu}, filename="torch.whl", **torch)
+    linked(cpu, cudart, name="vllm", requires=["torch"]).rename("vllm.whl")
+    linked(tag="py3-none-manylinux_2_28_x86_64").rename("demo.whl")
+    library("fix/libplugin.so")
+    make_wheel(".", name="flashinfer", version="0.3.1.post1", tag="py3-none-any", filename="flashinfer.whl")
+    private = "Metadata-Version: 2.1\nName: torch\nVersion: 2.9.0+cu130\nClassifier: Private :: Do Not Upload\n"
+    make_wheel("dist", name="torch", version="2.9.0+cu130", tag="py3-none-any", metadata=private)
+    for name in ("demo", "demo-core"):
+        make_wheel("dist", {f"{name}/_version.py": "v = '1.0rc1'"}, name=name, version="1.0rc1", tag="py3-none-any")
+    monkeypatch.setenv("CUDA_HOME", "cuda")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")])
+def test_the_examples_run(page, monkeypatch):
+    if "tutorial" not in page:
+        stage(monkeypatch)
+    printed = run("bash", "-euo", "pipefail", "-c", "exec 2>&1\n" + "\n".join(blocks(page, "sh")))
+    printed += "".join(run(sys.executable, "-c", script) for script in blocks(page, "python"))
+    assert printed or Path("summary.md").read_text()
+
+
+@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "toml")], ids=lambda text: text[:20])
+def test_the_toml_examples_are_valid(text):
+    path = write("pyproject.toml", text)
+    if "[tool." in text:
+        assert with_defaults("bundle", COMMANDS["bundle"](config=path)).mode == "link"
+    else:
+        assert f'name = "{load_stacks([path])[0].name}"' in text
+
+
+def test_the_json_example_is_real():
+    wheel = make_wheel(".", tag="py3-none-any")
+    assert json.loads(cli("check", "--json", wheel).stdout) == json.loads(blocks("docs/json.md", "json")[0])
+
+
+def test_every_option_finding_field_and_error_is_documented():
+    flags = {option.flags[-1] for options in COMMANDS.values() for option in options.declared().values()}
+    assert [flag for flag in flags if not re.search(rf"`{flag}[ `]", text_of("docs/cli.md"))] == []
+    assert set(re.findall(r"`([a-z-]+)`(?=.* \| \w)", text_of("docs/findings.md"))) == set(CODES)
+    for kind in filter(dataclasses.is_dataclass, vars(results).values()):
+        table = text_of("docs/json.md").partition(f"| `{kind.__name__}` |")[2].partition("\n\n")[0]
+        assert [field.name for field in dataclasses.fields(kind) if f"`{field.name}`" not in table] == []
+        assert kind.__name__ in wheelsmith.__all__
+    assert all(f"`{kind.__name__}`" in text_of("docs/api.md") for kind in errors.WheelsmithError.__subclasses__())
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", text_of(page))
+    assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
+    assert page == "README.md" or f"({page})" in text_of("README.md")
