@@ -8,6 +8,11 @@ from wheelsmith.errors import OptionError
 from wheelsmith.option_kinds import did_you_mean
 
 
+def literal_start(glob: str) -> str:
+    """All of it, if it has no wildcard."""
+    return glob.partition("*")[0].partition("?")[0].partition("[")[0]
+
+
 def matches_any(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 

@@ -120,6 +120,11 @@ def sealed(plan: Plan) -> dict[str, Member]:
             dist_info[path] = _in_agreement(plan, name.partition("/")[2], member)
         else:
             members[path] = member
+    # What must still be hashed goes last, so that the rest can be written meanwhile.
+    for name in sorted(
+        (name for name, member in members.items() if not member.digest), key=lambda name: -members[name].blob.size
+    ):
+        members[name] = members.pop(name)
     members.update(dist_info)
     _ensure_installable(members)
     return members

@@ -1,9 +1,8 @@
 """The structure of one ELF file, read as the loader does: from program headers, with sections optional."""
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 from wheelsmith import limits
 from wheelsmith.elf import records as elf
@@ -11,6 +10,20 @@ from wheelsmith.elf.records import Codec, Dynamic, Record, Section, Segment, Ver
 from wheelsmith.errors import ElfError
 
 _STRING_WINDOW = 64 * limits.KIB
+
+
+Value = TypeVar("Value")
+
+
+class _lazy(Generic[Value]):
+    """Python 3.11's `cached_property` has one lock for all instances, so only one file could inflate at a time."""
+
+    def __init__(self, compute: Callable[["Image"], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, image: "Image", owner: type) -> Value:
+        value = vars(image)[self._compute.__name__] = self._compute(image)
+        return value
 
 
 class Source(Protocol):
@@ -48,20 +61,20 @@ class Image:
     def table(self, codec: Codec[Record], offset: int, count: int) -> list[Record]:
         return list(codec.unpack_all(self.read(offset, count * codec.size)))
 
-    @cached_property
+    @_lazy
     def segments(self) -> list[Segment]:
         if self.header.phnum and self.header.phentsize != self.formats.segment.size:
             raise ElfError("its program headers have the wrong size")
         return self.table(self.formats.segment, self.header.phoff, self.header.phnum)
 
-    @cached_property
+    @_lazy
     def loads(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.type == elf.PT_LOAD]
 
     def segment(self, kind: int) -> Segment | None:
         return next((segment for segment in self.segments if segment.type == kind), None)
 
-    @cached_property
+    @_lazy
     def sections(self) -> list[Section]:
         """Empty if the table is absent or unusable, which the loader does not mind."""
         header, codec = self.header, self.formats.section
@@ -73,7 +86,7 @@ class Image:
         limits.enforce("the number of ELF sections", count, limits.ELF_SECTIONS)
         return self.table(codec, header.shoff, count)
 
-    @cached_property
+    @_lazy
     def names_index(self) -> int | None:
         index = self.header.shstrndx
         if index == elf.SHN_XINDEX and self.sections:
@@ -94,7 +107,7 @@ class Image:
                 return load.offset + address - load.vaddr
         raise ElfError(f"its dynamic section points at {address:#x}, which no segment holds")
 
-    @cached_property
+    @_lazy
     def dynamic(self) -> list[Dynamic]:
         segment, codec = self.segment(elf.PT_DYNAMIC), self.formats.dynamic
         if segment is None:
@@ -103,12 +116,12 @@ class Image:
         limits.enforce("the number of dynamic entries", count, limits.ELF_DYNAMIC_ENTRIES)
         return list(takewhile(lambda entry: entry.tag != elf.DT_NULL, self.table(codec, segment.offset, count)))
 
-    @cached_property
+    @_lazy
     def tags(self) -> dict[int, int]:
         """The last value of each tag, which is the one that the loader takes."""
         return dict(self.dynamic)
 
-    @cached_property
+    @_lazy
     def string_table(self) -> range:
         if elf.DT_STRTAB not in self.tags:
             return range(0)
@@ -150,7 +163,7 @@ class Image:
             offset += distance
         raise ElfError("its symbol version table does not end")
 
-    @cached_property
+    @_lazy
     def version_needs(self) -> list[tuple[int, Verneed, list[Vernaux]]]:
         """Each record with its offset and the versions that it asks for."""
         if elf.DT_VERNEED not in self.tags:

@@ -80,7 +80,7 @@ def _inspect_elf(file: DiskFile, supply: Supply, workers: Workers) -> Inspection
         raise ElfError("it is not a shared library or a program for a known processor")
     binary = Binary(label, file, facts, source=Candidate(Folder(file.path.parent, "the loader's search"), label))
     target = Target(facts.architecture, libc_of(facts))
-    wheel_supply = WheelSupply(supply, None, [], facts.links.needed, False)
+    wheel_supply = WheelSupply(supply, None, None, facts.links.needed, False)
     finder = Finder(Sources([], Host(None, None), workers), wheel_supply, target, hashed=False)
     graph = Resolver([binary], target, wheel_supply, workers, finder).resolve()
     gpu = targets_of({label: file}, workers)[label]

@@ -11,6 +11,7 @@ from wheelsmith.elf.image import Image
 from wheelsmith.linking.graph import Binary
 from wheelsmith.linking.stacks import abi_of
 from wheelsmith.linking.supply import WheelSupply
+from wheelsmith.patterns import literal_start
 from wheelsmith.results import Relation
 
 _LONGEST_NAME = 128
@@ -52,7 +53,7 @@ def companions(binary: Binary, supply: WheelSupply, names_like: Lister) -> Itera
 
 def spelled_names(blob: Blob, pattern: str) -> list[str]:
     """The names in a library's constant strings that match a pattern, or would with its version suffix."""
-    prefix = re.split(r"[*?[]", pattern)[0].encode()
+    prefix = literal_start(pattern).encode()
     suffix = pattern.partition(".so")[2]
     found: set[str] = set()
     with blob.open() as reader:
@@ -65,5 +66,5 @@ def spelled_names(blob: Blob, pattern: str) -> list[str]:
                 if word := _NAME.match(window, at, at + _LONGEST_NAME):
                     found.add(word[0].decode())
             carried = window[-_LONGEST_NAME:]
-    completed = {one + suffix for one in found if one.endswith(".so") and not re.search(r"[*?[]", suffix)}
+    completed = {one + suffix for one in found if one.endswith(".so") and literal_start(suffix) == suffix}
     return sorted(one for one in found | completed if fnmatchcase(one, pattern))

@@ -8,7 +8,7 @@ from wheelsmith.linking.loader import unreached
 from wheelsmith.linking.policy import choose_target
 from wheelsmith.linking.resolve import Resolver
 from wheelsmith.linking.supply import Supply, WheelSupply
-from wheelsmith.wheel import layout, requirements
+from wheelsmith.wheel import layout
 from wheelsmith.workers import Workers
 
 
@@ -52,5 +52,5 @@ def resolve_installed(contents: Contents, supply: Supply, workers: Workers) -> I
     if target is None or not contents.binaries:
         return None
     own = binaries_for(contents, target)
-    wheel_supply = WheelSupply(supply, wheel.name, requirements.unconditional(wheel.metadata), needed_by(own), False)
+    wheel_supply = WheelSupply(supply, wheel.name, wheel.metadata, needed_by(own), False)
     return Installed(Resolver(own, target, wheel_supply, workers).resolve(), wheel_supply)

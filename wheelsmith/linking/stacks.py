@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from wheelsmith.errors import ConfigError
 from wheelsmith.linking.stack_file import PLACEHOLDER, merged, read_stack_file
-from wheelsmith.patterns import matches_any
+from wheelsmith.patterns import literal_start
 from wheelsmith.wheel.filename import canonical
 
+Value = TypeVar("Value")
 _HASH_SUFFIX = re.compile(r"[-.][0-9a-f]{8}(?=[-.])")
 LINUX_MARKER = 'platform_system == "Linux"'
 
@@ -95,61 +97,58 @@ class DataTree(NamedTuple):
     every_target: bool
 
 
+class _Index(Generic[Value]):
+    """Values by glob. Compiling some 200 globs would cost a small wheel more than all its other work."""
+
+    def __init__(self, entries: Iterable[tuple[Iterable[str], Value]]) -> None:
+        self._entries = [(literal_start(glob), glob, value) for globs, value in entries for glob in globs]
+        self._known: dict[str, list[Value]] = {}
+
+    def matching(self, name: str) -> list[Value]:
+        if name not in self._known:
+            self._known[name] = [
+                value for start, glob, value in self._entries if name.startswith(start) and fnmatchcase(name, glob)
+            ]
+        return self._known[name]
+
+
 class Stacks:
     def __init__(self, stacks: Sequence[Stack], chosen: Iterable[str] = ()) -> None:
         self.all = stacks
         chosen = set(chosen)
-        self._components = [
+        components = [
             component
             for stack in stacks
             for component in stack.components
             if stack.name in chosen or not component.data.get("only-when-chosen")
         ]
-        self._by_library: dict[str, Component | None] = {}
+        self._by_library = _Index([(component.libraries, component) for component in components])
+        self._rules = _Index([((glob,), rules) for s in stacks for glob, rules in s.data.get("libraries", {}).items()])
+        plugins = (rules.get("plugins", ()) for s in stacks for rules in s.data.get("libraries", {}).values())
+        self._plugins = _Index([([glob.replace("{abi}", "*") for glob in globs], True) for globs in plugins])
+        self._lists = _Index(
+            [(stack.data.get(key, ()), key) for stack in stacks for key in ("driver", "one-per-process")]
+        )
 
     def component_of(self, library: str) -> Component | None:
-        if library not in self._by_library:
-            name = library.rpartition("/")[2]
-            self._by_library[library] = next((c for c in self._components if _matches(name, c.libraries)), None)
-        return self._by_library[library]
+        return next(iter(self._by_library.matching(library.rpartition("/")[2])), None)
 
-    def listed(self, key: str, library: str) -> bool:
-        """Whether any stack has the library in its list of that name."""
-        return any(_matches(library, stack.data.get(key, ())) for stack in self.all)
+    def listed(self, key: Literal["driver", "one-per-process"], library: str) -> bool:
+        return key in self._lists.matching(library)
 
     def rule(self, key: str, library: str, major: int | None = None) -> list[Any]:
-        return [
-            item
-            for stack in self.all
-            for pattern, rules in stack.data.get("libraries", {}).items()
-            if key in rules and _matches(library, (pattern,))
-            for item in for_major(rules[key], major) or ()
-        ]
+        return [item for rules in self._rules.matching(library) for item in for_major(rules.get(key), major) or ()]
 
     def data_trees(self, library: str) -> list[DataTree]:
         trees = self.rule("data", library)
         return [DataTree(t["path"], t.get("optional", False), t.get("every-target", False)) for t in trees]
 
     def is_plugin(self, library: str) -> bool:
-        patterns = (
-            pattern.replace("{abi}", "*")
-            for stack in self.all
-            for rules in stack.data.get("libraries", {}).values()
-            for pattern in rules.get("plugins", ())
-        )
-        return _matches(library, patterns)
+        return any(self._plugins.matching(library))
 
     def is_unmodified(self, library: str) -> bool:
         component = self.component_of(library)
         return bool(component and component.unmodified)
-
-
-_literal_start = cache(lambda pattern: re.split(r"[*?[]", pattern)[0])
-
-
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    # Compiling some 200 globs would cost a small wheel more than all its other work.
-    return matches_any(name, (pattern for pattern in patterns if name.startswith(_literal_start(pattern))))
 
 
 @cache

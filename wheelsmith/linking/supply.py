@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from typing import Literal, cast, get_args
 
-from packaging.requirements import Requirement
-
 from wheelsmith.errors import OptionError, UsageError
 from wheelsmith.linking.graph import Libc, Link, Provision
 from wheelsmith.linking.policy import is_libc, is_system_library
@@ -15,7 +13,9 @@ from wheelsmith.linking.stacks import Component, Stack, Stacks, load_stacks, pla
 from wheelsmith.options import SupplyOptions
 from wheelsmith.patterns import matches_any
 from wheelsmith.results import Relation, Supplier
+from wheelsmith.wheel import requirements
 from wheelsmith.wheel.filename import WheelName, canonical
+from wheelsmith.wheel.headers import Headers
 
 Mode = Literal["copy", "link", "system"]
 _LIBPYTHON = re.compile(r"libpython\d(\.\d+)?[a-z]*\.so[.\d]*")
@@ -51,19 +51,20 @@ class WheelSupply:
         self,
         supply: Supply,
         name: WheelName | None,
-        requirements: list[Requirement],
+        metadata: Headers | None,
         needed: Iterable[str],
         planning: bool,
     ) -> None:
         self._supply, self._planning = supply, planning
         self.stacks, self.chosen = supply.stacks, supply.chosen
-        self.requirements = requirements
+        self.requirements = requirements.unconditional(metadata) if metadata else []
         self._project = canonical(name.project) if name else ""
         self._label = (name.version.local or "") if name else ""
-        self._needed = sorted(set(needed))
+        names = sorted(set(needed))
+        self._loaders = [name for name in names if self.stacks.rule("loads", name)]
         self._releases = dict(supply.asked)
         self._linked: dict[Stack, set[int]] = {}
-        for library in self._needed:
+        for library in names:
             if component := self.stacks.component_of(plain_name(library)):
                 known = self._linked.get(component.stack, set(component.stack.majors))
                 self._linked[component.stack] = known & component.majors_of(library)
@@ -179,7 +180,7 @@ class WheelSupply:
         return None
 
     def _loaded_by_another(self, library: str) -> str | None:
-        for other in self._needed:
+        for other in self._loaders:
             if matches_any(library, self.stacks.rule("loads", other)):
                 component = self.stacks.component_of(other)
                 if component and other != library and self.from_elsewhere(other, "needed"):

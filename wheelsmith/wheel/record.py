@@ -15,7 +15,7 @@ Record = dict[str, tuple[str, str]]
 def parse_record(data: bytes) -> Record:
     """Rows that cannot be read are left out, so that their members count as unlisted."""
     record: Record = {}
-    rows = csv.reader(io.StringIO(data.decode("utf-8-sig", "replace"), newline=""))
+    rows = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace", newline=""))
     while True:
         try:
             for row in rows:
@@ -32,8 +32,10 @@ def trusted_sha256(row: tuple[str, str] | None, size: int) -> str | None:
 
 
 def format_record(rows: Iterable[tuple[str, str, int]], own_path: str) -> bytes:
-    text = io.StringIO()
+    data = io.BytesIO()
+    text = io.TextIOWrapper(data, "utf-8", newline="")
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows((path, "sha256=" + sha256, size) for path, sha256, size in rows)
     writer.writerow((own_path, "", ""))
-    return text.getvalue().encode()
+    text.flush()
+    return data.getvalue()

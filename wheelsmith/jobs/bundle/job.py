@@ -26,9 +26,8 @@ from wheelsmith.linking.supply import Supply, WheelSupply
 from wheelsmith.linking.symbols import missing_symbols
 from wheelsmith.option_kinds import as_path
 from wheelsmith.options import BundleOptions
-from wheelsmith.patterns import PatternUse, matches_any
+from wheelsmith.patterns import PatternUse, literal_start, matches_any
 from wheelsmith.plan import Plan
-from wheelsmith.wheel import requirements
 from wheelsmith.workers import Workers
 
 _MOST_SYMBOLS_NAMED = 10
@@ -71,7 +70,7 @@ class Bundle(Job):
         if target is None:
             return plan
         own = binaries_for(contents, target)
-        supply = WheelSupply(self._supply, plan.name, requirements.unconditional(plan.metadata), needed_by(own), True)
+        supply = WheelSupply(self._supply, plan.name, plan.metadata, needed_by(own), True)
         for stack in self._supply.automatic:
             supply.detect(stack, self._sources.releases_of(stack))
         advice.ensure_right_release(supply, [(binary, name) for binary in own for name in binary.facts.links.needed])
@@ -172,6 +171,6 @@ def _paths_like(pattern: str) -> list[Path]:
     path = as_path(pattern)
     if path.exists():
         return [path]
-    if not set("*?[") & set(pattern):
+    if literal_start(pattern) == pattern:
         raise MissingLibraryError(f"`--include {pattern}` does not exist")
     return sorted(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
