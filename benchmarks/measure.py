@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +24,9 @@ _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.enviro
 print(status, time.perf_counter() - start, usage.ru_maxrss)
 """
 _VERIFY = """
+import re
 import sys
+import zipfile
 from wheel.wheelfile import WheelFile
 with WheelFile(sys.argv[1]) as wheel:
     for entry in wheel.infolist():
@@ -84,6 +88,13 @@ def fresh_folder():
     os.sync()
 
 
+def _size_without_paperwork(path):
+    """The peers copy no licences and write another SBOM, and the sizes are to be those of the same members."""
+    with zipfile.ZipFile(path) as wheel:
+        paperwork = [e for e in wheel.infolist() if re.search(r"dist-info/(sboms|licenses/bundled)/", e.filename)]
+    return path.stat().st_size - sum(entry.compress_size for entry in paperwork)
+
+
 def run_once(command, **variables):
     """`command` is a list of words or a shell script. It writes its wheels to `out`."""
     shutil.rmtree(OUT, ignore_errors=True)
@@ -93,7 +104,7 @@ def run_once(command, **variables):
     status, seconds, kibibytes = map(float, done.stdout.split()[-3:])
     if status:
         raise RuntimeError(f"{words} failed:\n{done.stdout[-1000:]}{done.stderr[-1000:]}")
-    return Run(seconds, kibibytes * 1024 / 1e6, sum(path.stat().st_size for path in OUT.glob("*.whl")))
+    return Run(seconds, kibibytes * 1024 / 1e6, sum(map(_size_without_paperwork, OUT.glob("*.whl"))))
 
 
 def median_of(command, repeats, **variables):

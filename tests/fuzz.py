@@ -63,7 +63,9 @@ def fuzz_metadata(data):
     metadata, _, rest = data.partition(b"\0")
     wheel, _, sbom = rest.partition(b"\0")
     files = {"demo-1.0.dist-info/sboms/a.json": sbom, "demo/ext.so": Path("nvrtc.so")}
-    through_commands(make_wheel(".", files, metadata=metadata, wheel=wheel, filename="in.whl", method=zipfile.ZIP_STORED))
+    through_commands(
+        make_wheel(".", files, metadata=metadata, wheel=wheel, filename="in.whl", method=zipfile.ZIP_STORED)
+    )
 
 
 def fuzz_members(data):
@@ -91,22 +93,44 @@ def fuzz_elf(data):
 
 
 def fuzz_fat_binary(data):
-    attempt(*(lambda walk=walk: list(walk(Memory(data), 0, len(data))) for walk in (gpu_code._cuda_entries, gpu_code._hip_entries)))
+    attempt(
+        *(
+            lambda walk=walk: list(walk(Memory(data), 0, len(data)))
+            for walk in (gpu_code._cuda_entries, gpu_code._hip_entries)
+        )
+    )
 
 
 def seeds():
     small = ("-Wl,-z,noseparate-code", "-s")
     native.library("nvrtc.so", "", native.library("libnvrtc.so.13"), *small)
     source = native.opening("f", "libnvrtc-builtins.so.13.0", "g")
-    files = [native.library(f"{name}.so", source, f"-fuse-ld={name}", *small, rpath="$ORIGIN:/x") for name in ("bfd", "gold", "lld")]
-    elves = [path.read_bytes() for path in (*files, native.compile_c("main", "int main(){}", *small), hip_library(["gfx942"]))]
+    files = [
+        native.library(f"{name}.so", source, f"-fuse-ld={name}", *small, rpath="$ORIGIN:/x")
+        for name in ("bfd", "gold", "lld")
+    ]
+    elves = [
+        path.read_bytes()
+        for path in (*files, native.compile_c("main", "int main(){}", *small), hip_library(["gfx942"]))
+    ]
     methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
-    wheels = [make_wheel(".", {"demo/a.so": files[2], "demo-1.0.data/data/é": "x"}, method=method).read_bytes() for method in methods]
+    wheels = [
+        make_wheel(".", {"demo/a.so": files[2], "demo-1.0.data/data/é": "x"}, method=method).read_bytes()
+        for method in methods
+    ]
     sbom = b'{"name": "demo", "version": "1.0", "components": [{"bom-ref": "pkg:pypi/demo@1.0?file_name=x"}]}'
     wheel_file = members_of(make_wheel("."))["demo-1.0.dist-info/WHEEL"]
-    cuda = bytes.fromhex("50ed55ba010010005000000000000000" + "0200010140000000" + "10" + "00" * 19 + "5a").ljust(96, b"\0")
+    cuda = bytes.fromhex("50ed55ba010010005000000000000000" + "0200010140000000" + "10" + "00" * 19 + "5a").ljust(
+        96, b"\0"
+    )
     fat = [cuda * 2, hip_bundle(["gfx90a"]), *(compressed_bundle("gfx942", v, m) for v in (1, 2, 3) for m in (0, 1))]
-    return {"zip": wheels, "metadata": [b"\0".join([METADATA.encode(), wheel_file, sbom])], "members": elves, "elf": elves, "fat_binary": fat}
+    return {
+        "zip": wheels,
+        "metadata": [b"\0".join([METADATA.encode(), wheel_file, sbom])],
+        "members": elves,
+        "elf": elves,
+        "fat_binary": fat,
+    }
 
 
 def main():
@@ -116,7 +140,9 @@ def main():
     seconds, *names = sys.argv[1:] or ["60"]
     if names:
         options = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=1024", f"-artifact_prefix={names[0]}-"]
-        atheris.Setup([sys.argv[0], *options, "-verbosity=0", "-print_final_stats=1", names[0]], globals()[f"fuzz_{names[0]}"])
+        atheris.Setup(
+            [sys.argv[0], *options, "-verbosity=0", "-print_final_stats=1", names[0]], globals()[f"fuzz_{names[0]}"]
+        )
         atheris.Fuzz()
     for name, samples in seeds().items():
         Path(name).mkdir(exist_ok=True)

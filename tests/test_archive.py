@@ -14,10 +14,11 @@ from pathlib import Path
 import pytest
 
 import wheelsmith
+from fixtures import native
 from fixtures.wheels import make_wheel, members_of, rewrite
-from tests.support import Environment, bundle, cli, codes, damage, edit, need, refused, retag, run, write
+from tests.support import Environment, bundle, cli, codes, damage, edit, linked, need, refused, retag, run, write
 from wheelsmith import InvalidWheelError
-from wheelsmith.archive import writer
+from wheelsmith.archive import packer, writer
 
 NOISE = random.Random(0).randbytes(3000)
 
@@ -216,18 +217,12 @@ def test_a_damaged_member_is_an_error(size, method):
 
 
 def test_an_edit_never_gives_damage_a_new_crc(dep):
-    from tests.support import linked
-
     padding = "char pad[] = {" + ",".join(map(str, random.Random(3).randbytes(400_000))) + "};"
     wheel = damage(linked(dep, source=padding, method=zipfile.ZIP_STORED), "demo/ext.so")
     refused(InvalidWheelError, "CRC", wheelsmith.edit, wheel, set_rpath="*.so=$ORIGIN", no_verify=True)
 
 
 def test_wheels_of_a_set_share_compressed_copies(dep, monkeypatch):
-    from fixtures import native
-    from tests.support import linked
-    from wheelsmith.archive import packer
-
     big = native.library("host/libbig.so", "char big[3000000] = {1};")
     wheels = [linked(big, tag=f"cp31{n}-none-linux_x86_64") for n in range(3)]
     alone = bundle(wheels[2], sources="host", wheel_dir="alone")

@@ -142,6 +142,8 @@ def test_the_verdict_is_the_real_loaders(top, middle, top_needs_leaf):
         (["libcublas.so.13"], [], ["missing-library"]),
         (["libcublas.so.13"], ["nvidia-cublas-cu12"], ["missing-library"]),
         (["libcublas.so.13"], ['nvidia-cublas; extra == "gpu"'], ["missing-library"]),
+        (["libcublas.so.13"], ['nvidia-cublas; sys_platform == "win32"'], ["missing-library"]),
+        (["libcublas.so.13"], ['nvidia-cublas; platform_machine == "aarch64" and python_version > "3.13"'], []),
         (["libcublas.so.13"], ["cuda-toolkit[cudart]"], ["missing-library"]),
         (["libcublas.so.13"], ["cuda-toolkit[cublas]"], []),
         (["libcublas.so.13"], ["nvidia-cusolver"], []),

@@ -75,10 +75,17 @@ def test_a_failure_is_one_error_and_no_output(make, arguments, text):
 
 def test_exit_codes(pure, built):
     expected = {
-        ("check", pure): 0, ("check", pure, built): 1, ("retag", "absent.whl"): 1, ("inspect", "dist"): 1, ("retag",): 2,
-        ("retag", pure, "--colour"): 2, ("bundle", built, "--mode", "move"): 2, ("retag", pure, "-j", "0"): 2,
-        ("retag", pure, "-z", "10"): 2, ("--version",): 0,
-    }  # fmt: skip
+        ("check", pure): 0,
+        ("check", pure, built): 1,
+        ("retag", "absent.whl"): 1,
+        ("inspect", "dist"): 1,
+        ("retag",): 2,
+        ("retag", pure, "--colour"): 2,
+        ("bundle", built, "--mode", "move"): 2,
+        ("retag", pure, "-j", "0"): 2,
+        ("retag", pure, "-z", "10"): 2,
+        ("--version",): 0,
+    }
     done = {arguments: cli(*arguments) for arguments in expected}
     assert {arguments: one.returncode for arguments, one in done.items()} == expected
     assert not any("Traceback" in one.stderr for one in done.values())

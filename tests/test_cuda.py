@@ -1,5 +1,6 @@
 """CUDA: NVIDIA's real NVRTC, and small models of its other libraries."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -9,7 +10,20 @@ import wheelsmith
 from fixtures import example, vendor
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, members_of
-from tests.support import Environment, bundle, codes, copied, dynamic, linked, need, refused, requirements, run, write
+from tests.support import (
+    ROOT,
+    Environment,
+    bundle,
+    codes,
+    copied,
+    dynamic,
+    linked,
+    need,
+    refused,
+    requirements,
+    run,
+    write,
+)
 from wheelsmith import MissingLibraryError, OptionError, ToolError
 
 LINUX = '; platform_system == "Linux"'
@@ -64,11 +78,7 @@ def test_link_mode_with_real_nvrtc(cuda, wheel):
 
 
 def test_the_example_runs():
-    from tests.support import ROOT
-
-    assert ".entry twice" in run(
-        sys.executable, "-m", "fixtures.example", env={"PYTHONPATH": str(ROOT), "PATH": "/usr/bin"}
-    )
+    assert ".entry twice" in run(sys.executable, "-m", "fixtures.example", env=os.environ | {"PYTHONPATH": str(ROOT)})
 
 
 def test_only_the_builtins_that_nvrtc_names_will_do(nowhere):

@@ -32,7 +32,9 @@ def blocks(page, language):
 def stage(monkeypatch):
     """Small stand-ins for the files that the examples name."""
     cudart = library("cuda/lib64/libcudart.so.13")
-    make_wheel("nvidia-wheels", {"nvidia/cu13/lib/libcudart.so.13": cudart}, name="nvidia-cuda-runtime", version="13.0.96")
+    make_wheel(
+        "nvidia-wheels", {"nvidia/cu13/lib/libcudart.so.13": cudart}, name="nvidia-cuda-runtime", version="13.0.96"
+    )
     cpu = library("libtorch_cpu.so", returning("_ZN2at7__cxx114nameEv", 1), cudart)
     torch = {"name": "torch", "version": "2.9.0.dev20250901+cu130", "requires": ["nvidia-cuda-runtime"]}
     make_wheel(".", {"torch/lib/libtorch_cpu.so": cpu}, filename="torch.whl", **torch)

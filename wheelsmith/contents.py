@@ -3,9 +3,8 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
+from contextlib import contextmanager
 from io import BufferedReader
-from operator import attrgetter
 from typing import NamedTuple
 
 from wheelsmith import limits
@@ -13,6 +12,7 @@ from wheelsmith.archive.blob import CHUNK, Blob, Memory, Reader
 from wheelsmith.archive.digest import Digest, digest_of, encode_hash, sha256_of
 from wheelsmith.archive.entry import SMALL, Entry
 from wheelsmith.elf.facts import Facts, read_facts
+from wheelsmith.elf.gpu_code import gpu_targets
 from wheelsmith.elf.records import MAGIC
 from wheelsmith.errors import ElfError, InvalidWheelError, LimitError
 from wheelsmith.opening import Wheel, read_text
@@ -37,6 +37,7 @@ class Contents(NamedTuple):
     wheel: Wheel
     digests: dict[str, Digest]
     binaries: dict[str, Facts]
+    gpu_code: dict[str, dict[str, int]]
     damaged: dict[str, InvalidWheelError | ElfError]
     stale: tuple[Stale, ...]
 
@@ -45,16 +46,31 @@ class Contents(NamedTuple):
             raise self.damaged[min(self.damaged)]
 
 
-def facts_of(name: str, reader: Reader) -> Facts | None:
-    """A file that starts like ELF and is not, such as a test's sample, is data unless it is named as a library."""
+@contextmanager
+def reading_elf(name: str) -> Iterator[None]:
+    """Name the file in what the ELF readers raise."""
     try:
-        return read_facts(reader) if reader.read(0, len(MAGIC)) == MAGIC else None
+        yield
     except LimitError as error:
         raise LimitError(f"in `{name}`, {error.cause}") from error
     except ElfError as error:
+        raise ElfError(f"`{name}` is a damaged ELF file: {error.cause}") from error
+
+
+def facts_of(name: str, reader: Reader) -> Facts | None:
+    """A file that starts like ELF and is not, such as a test's sample, is data unless it is named as a library."""
+    try:
+        with reading_elf(name):
+            return read_facts(reader) if reader.read(0, len(MAGIC)) == MAGIC else None
+    except ElfError:
         if LIBRARY_NAME.search(name):
-            raise ElfError(f"`{name}` is a damaged ELF file: {error.cause}") from error
+            raise
         return None
+
+
+def read_gpu_code(name: str, blob: Blob, workers: Workers) -> dict[str, int]:
+    with blob.open() as reader, reading_elf(name):
+        return gpu_targets(reader, lambda: workers.advance(0))
 
 
 def read_blob(name: str, blob: Blob, hashed: bool, elf: bool, workers: Workers) -> tuple[Digest | None, Facts | None]:
@@ -68,21 +84,40 @@ def read_blob(name: str, blob: Blob, hashed: bool, elf: bool, workers: Workers) 
     return digest, facts
 
 
-def scan(wheel: Wheel, workers: Workers, *, verify: bool, elf: bool) -> Contents:
-    contents = Contents(wheel, {}, {}, {}, ())
-    record: Record = {}
+def scan(wheel: Wheel, workers: Workers, *, verify: bool, elf: bool, gpu: bool = False) -> Contents:
+    contents = Contents(wheel, {}, {}, {}, {}, ())
+    record_path = f"{wheel.dist_info}/RECORD"
+    reading_record = workers.submit(_read_record, wheel, record_path)
+
+    def scan_batch(batch: list[tuple[str, Entry]]) -> None:
+        with wheel.file.handle(CHUNK // 8) as handle:
+            for name, entry in batch:
+                try:
+                    digest, facts = _scan_member(name, entry, handle, verify, elf, workers)
+                    if facts and gpu:
+                        contents.gpu_code[name] = read_gpu_code(name, entry, workers)
+                except (InvalidWheelError, ElfError) as error:
+                    contents.damaged[name] = error
+                    continue
+                if digest:
+                    contents.digests[name] = digest
+                if facts:
+                    contents.binaries[name] = facts
+
     if verify or elf:
         workers.begin(f"Reading {wheel.file.path.name}", sum(entry.size for entry in wheel.entries.values()))
-        workers.map(partial(_scan_batch, contents, verify, elf, workers), _batches(wheel.entries))
-    record_path = f"{wheel.dist_info}/RECORD"
-    if record_path in wheel.entries and record_path not in contents.damaged:
-        record = parse_record(read_text(record_path, wheel.entries[record_path], limits.RECORD_BYTES))
+        workers.map(scan_batch, _batches(wheel.entries))
+    record = {} if record_path in contents.damaged else reading_record.result()
     if not verify:
         for name, entry in wheel.entries.items():
             if sha256 := trusted_sha256(record.get(name), entry.size):
                 contents.digests[name] = Digest(entry.size, entry.crc, sha256)
     stale = tuple(_stale_rows(contents, record, record_path)) if verify else ()
     return contents._replace(binaries=dict(sorted(contents.binaries.items())), stale=stale)
+
+
+def _read_record(wheel: Wheel, path: str) -> Record:
+    return parse_record(read_text(path, wheel.entries[path], limits.RECORD_BYTES)) if path in wheel.entries else {}
 
 
 def _batches(entries: dict[str, Entry]) -> list[list[tuple[str, Entry]]]:
@@ -100,23 +135,8 @@ def _batches(entries: dict[str, Entry]) -> list[list[tuple[str, Entry]]]:
         else:
             batches[-1].append(item)
             room -= size
-    size_of = attrgetter("size")
-    batches.sort(key=lambda batch: -sum(size_of(entry) for _, entry in batch))
-    return [*batches[:1], tiny, *batches[1:]]
-
-
-def _scan_batch(contents: Contents, verify: bool, elf: bool, workers: Workers, batch: list[tuple[str, Entry]]) -> None:
-    with contents.wheel.file.handle(CHUNK // 8) as handle:
-        for name, entry in batch:
-            try:
-                digest, facts = _scan_member(name, entry, handle, verify, elf, workers)
-            except (InvalidWheelError, ElfError) as error:
-                contents.damaged[name] = error
-                continue
-            if digest:
-                contents.digests[name] = digest
-            if facts:
-                contents.binaries[name] = facts
+    batches.sort(key=lambda batch: -sum(entry.size for _, entry in batch))
+    return [*batches[:2], tiny, *batches[2:]]
 
 
 def _scan_member(

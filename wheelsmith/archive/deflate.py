@@ -11,7 +11,7 @@ from wheelsmith.limits import KIB
 _DEFAULT_LEVEL = 5
 _ISAL_LEVEL = 2
 # GPU code is mostly compressed already. Where a quick pass saves little, a thorough one does no better.
-_DENSE = 0.9
+_DENSE = 0.85
 _SAMPLES, _SAMPLE_SIZE = 8, 4 * KIB
 _EMPTY_STORED_BLOCK = b"\0\0\xff\xff"
 _BLOCK_HEADER_BITS = 3

@@ -47,7 +47,10 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
-    build_app(sys.argv[1:2])(prog_name="wheelsmith")
+    try:
+        build_app(sys.argv[1:2])(prog_name="wheelsmith")
+    finally:
+        gc.freeze()
 
 
 def build_app(wanted: list[str]) -> typer.Typer:

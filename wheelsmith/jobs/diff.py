@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelsmith.contents import Contents, scan
+from wheelsmith.contents import Contents, read_gpu_code, scan
 from wheelsmith.errors import failing_as
 from wheelsmith.jobs.changes import header_changes, link_changes
-from wheelsmith.jobs.gpu import targets_of
+from wheelsmith.jobs.gpu import summed
 from wheelsmith.opening import open_wheel
 from wheelsmith.results import Change, Difference, MemberDiff
 from wheelsmith.workers import Workers
@@ -65,13 +65,15 @@ def _identity_changes(old: Contents, new: Contents) -> Iterator[Change]:
 
 
 def _binary_changes(old: Contents, new: Contents, pairs: list[tuple[str, str]], workers: Workers) -> Iterator[Change]:
-    old_gpu = targets_of({was: old.wheel.entries[was] for was, _ in pairs}, workers)
-    new_gpu = targets_of({now: new.wheel.entries[now] for _, now in pairs}, workers)
-    for was, now in pairs:
+    def targets(contents: Contents, name: str) -> str | None:
+        found = summed([read_gpu_code(name, contents.wheel.entries[name], workers)])
+        return ", ".join(target.name for target in found) or None
+
+    gpu = workers.map(lambda pair: (targets(old, pair[0]), targets(new, pair[1])), pairs)
+    for (was, now), (had, has) in zip(pairs, gpu, strict=True):
         a, b = old.binaries[was], new.binaries[now]
         yield from link_changes(now, a.links, b.links)
         if a.executable_stack != b.executable_stack:
             yield Change(now, "stack", *("executable" if one.executable_stack else "not executable" for one in (a, b)))
-        had, has = (", ".join(target.name for target in targets) or None for targets in (old_gpu[was], new_gpu[now]))
         if had != has:
             yield Change(now, "GPU targets", had, has)

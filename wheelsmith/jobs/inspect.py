@@ -5,10 +5,11 @@ from pathlib import Path
 
 from wheelsmith.archive.blob import DiskFile
 from wheelsmith.archive.entry import Entry
-from wheelsmith.contents import facts_of, scan
+from wheelsmith.contents import read_gpu_code, reading_elf, scan
+from wheelsmith.elf.facts import read_facts
 from wheelsmith.elf.records import MAGIC
 from wheelsmith.errors import ElfError
-from wheelsmith.jobs.gpu import summed, targets_of
+from wheelsmith.jobs.gpu import summed
 from wheelsmith.linking.finder import Finder
 from wheelsmith.linking.graph import Binary, Graph, Link, Target
 from wheelsmith.linking.host import Host
@@ -37,10 +38,9 @@ def inspect_path(path: Path, options: InspectOptions, workers: Workers) -> Inspe
 
 def _inspect_wheel(path: Path, supply: Supply, workers: Workers) -> Inspection:
     wheel = open_wheel(path)
-    contents = scan(wheel, workers, verify=False, elf=True)
+    contents = scan(wheel, workers, verify=False, elf=True, gpu=True)
     installed = resolve_installed(contents, supply, workers)
     graph = installed.graph if installed else None
-    gpu = targets_of({name: wheel.entries[name] for name in contents.binaries}, workers)
     unreached = set(installed.unreached()) if installed else set()
     by_member = {binary.label: binary for binary in graph.links} if graph else {}
     binaries = []
@@ -48,7 +48,7 @@ def _inspect_wheel(path: Path, supply: Supply, workers: Workers) -> Inspection:
         binary = by_member.get(name) or Binary(name, wheel.entries[name], facts)
         links = graph.links.get(binary, []) if graph else []
         needs = [_dependency(link, (binary, link) in unreached) for link in links]
-        binaries.append(_info(binary, needs, gpu[name]))
+        binaries.append(_info(binary, needs, summed([contents.gpu_code[name]])))
     best_tag, reason = _best_tag(graph, wheel.name.tags.platform)
     warnings = [
         *(text for _, text in wheel.disagreements),
@@ -65,7 +65,7 @@ def _inspect_wheel(path: Path, supply: Supply, workers: Workers) -> Inspection:
         best_tag=best_tag,
         best_tag_reason=reason,
         binaries=tuple(binaries),
-        gpu_targets=summed(gpu.values()),
+        gpu_targets=summed(contents.gpu_code.values()),
         sizes=size_shares(wheel.entries),
         warnings=tuple(warnings),
     )
@@ -74,8 +74,8 @@ def _inspect_wheel(path: Path, supply: Supply, workers: Workers) -> Inspection:
 def _inspect_elf(file: DiskFile, supply: Supply, workers: Workers) -> Inspection:
     """A loose file has no other home than this host, so its libraries are looked for here."""
     label = str(file.path)
-    with file.open() as reader:
-        facts = facts_of(label + ".so" * (".so" not in label), reader)
+    with file.open() as reader, reading_elf(label):
+        facts = read_facts(reader)
     if facts is None:
         raise ElfError("it is not a shared library or a program for a known processor")
     binary = Binary(label, file, facts, source=Candidate(Folder(file.path.parent, "the loader's search"), label))
@@ -83,7 +83,7 @@ def _inspect_elf(file: DiskFile, supply: Supply, workers: Workers) -> Inspection
     wheel_supply = WheelSupply(supply, None, None, facts.links.needed, False)
     finder = Finder(Sources([], Host(None, None), workers), wheel_supply, target, hashed=False)
     graph = Resolver([binary], target, wheel_supply, workers, finder).resolve()
-    gpu = targets_of({label: file}, workers)[label]
+    gpu = summed([read_gpu_code(label, file, workers)])
     best_tag, reason = _best_tag(graph, frozenset())
     binaries = tuple(
         _info(one, [_dependency(link, False) for link in links], gpu if one is binary else ())

@@ -6,7 +6,7 @@ from typing import Literal, cast, get_args
 
 from wheelsmith.errors import OptionError, UsageError
 from wheelsmith.linking.graph import Libc, Link, Provision
-from wheelsmith.linking.policy import is_libc, is_system_library
+from wheelsmith.linking.policy import is_system_library
 from wheelsmith.linking.providers import Provider, open_provider
 from wheelsmith.linking.releases import Release, parse_release, read_release, requirement_on
 from wheelsmith.linking.stacks import Component, Stack, Stacks, load_stacks, plain_name
@@ -139,7 +139,7 @@ class WheelSupply:
     def never_bundled(self, library: str, relation: Relation, libc: Libc | None) -> Link | None:
         name = library.rpartition("/")[2]
         found: tuple[Supplier, str] | None = None
-        if is_libc(name) or (is_system_library(name, libc) and not self.is_excluded(library)):
+        if is_system_library(name, libc):
             found = "system", "the platform tag promises it"
         elif _LIBPYTHON.fullmatch(name):
             found = "python", "it is part of the interpreter"

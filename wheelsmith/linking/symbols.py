@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelsmith.archive.blob import Blob
+from wheelsmith.contents import reading_elf
 from wheelsmith.elf.image import Image
+from wheelsmith.elf.records import MAGIC
 from wheelsmith.elf.symbols import defined_versions, exported_names
-from wheelsmith.errors import ElfError
 from wheelsmith.linking.graph import Binary, Graph, Link
 from wheelsmith.linking.places import Candidate
 
@@ -45,16 +46,15 @@ def _family(symbol: str) -> str:
 
 def _read_exports(label: str, blob: Blob, wanted: set[str]) -> _Exports:
     exports = _Exports(set(), set(), set())
-    try:
-        with blob.open() as reader:
+    with blob.open() as reader, reading_elf(label):
+        # A provider may hold linker scripts and other text under a library's name.
+        if reader.read(0, len(MAGIC)) == MAGIC:
             image = Image(reader)
             exports.versions.update(defined_versions(image))
             for name in exported_names(image):
                 exports.families.add(_family(name))
                 if name in wanted:
                     exports.names.add(name)
-    except ElfError as error:
-        raise ElfError(f"`{label}` is a damaged ELF file: {error.cause}") from error
     return exports
 
 
@@ -83,19 +83,12 @@ def missing_symbols(graph: Graph, host_libraries: list[Candidate]) -> Iterator[M
         )
         owners: list[Binary | Candidate] = [*files.values(), *graph.links, *host_libraries, *provided]
         for owner in owners:
-            if open_symbols and owner is not binary and _is_elf(owner):
+            if open_symbols and owner is not binary:
                 open_symbols -= exports(owner).names
         if _sees_unread_libraries(graph, binary):
             families = {family for file in files.values() for family in exports(file).families}
             open_symbols = {symbol for symbol in open_symbols if _family(symbol) in families}
         yield from (MissingSymbol(binary, symbol, f"`{place.label}`") for symbol in sorted(open_symbols))
-
-
-def _is_elf(owner: Binary | Candidate) -> bool:
-    if isinstance(owner, Binary):
-        return True
-    with owner.blob().open() as reader:
-        return reader.read(0, 4) == b"\x7fELF"
 
 
 def _provider_files(links: list[Link]) -> dict[str, Candidate]:

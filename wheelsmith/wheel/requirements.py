@@ -12,6 +12,8 @@ from wheelsmith.wheel.headers import Headers
 FIELD = "Requires-Dist"
 _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']*)["']|["']([^"']*)["']\s*==\s*extra""")
 _NAME_AND_EXTRAS = re.compile(r"[A-Za-z0-9._-]+(\s*\[[^\]]*\])?")
+_MACHINES = ("x86_64", "aarch64", "ppc64le", "s390x")
+_PYTHON_MINORS = range(8, 21)
 _URL_MARKER = re.compile(r"\s;(.*)")
 
 
@@ -41,9 +43,22 @@ def parse(line: str) -> Requirement | None:
 
 
 def unconditional(metadata: Headers) -> list[Requirement]:
-    """What a plain `pip install` brings, on the platforms that each marker names."""
+    """What a plain `pip install` brings on Linux, for some Python and processor."""
     lines = [line for line in metadata.values(FIELD) if not extras_gating(line)]
-    return [requirement for requirement in map(parse, lines) if requirement]
+    return [requirement for requirement in map(parse, lines) if requirement and _holds_on_linux(requirement)]
+
+
+def _holds_on_linux(requirement: Requirement) -> bool:
+    linux = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
+    environments = (
+        linux | {"platform_machine": machine, "python_version": f"3.{minor}", "python_full_version": f"3.{minor}.0"}
+        for machine in _MACHINES
+        for minor in _PYTHON_MINORS
+    )
+    try:
+        return requirement.marker is None or any(map(requirement.marker.evaluate, environments))
+    except (ValueError, KeyError):
+        return True
 
 
 def rewritten(metadata: Headers, project: str, rewrite: Callable[[str], str]) -> Headers:

@@ -6,11 +6,11 @@ from fnmatch import translate
 from heapq import nlargest
 
 from wheelsmith.archive.format import STORED
-from wheelsmith.contents import Contents
+from wheelsmith.contents import Contents, reading_elf
 from wheelsmith.elf.image import Image
 from wheelsmith.elf.symbols import defined_names
 from wheelsmith.jobs.check.findings import finding
-from wheelsmith.jobs.gpu import summed, targets_of
+from wheelsmith.jobs.gpu import summed
 from wheelsmith.opening import Wheel
 from wheelsmith.options import CheckOptions
 from wheelsmith.patterns import matching_members, split_list, split_pair
@@ -53,8 +53,7 @@ class AskedRules:
         for found in workers.map(lambda rule: list(_symbol_findings(contents, *rule)), self._symbols):
             yield from found
         if self._gpu:
-            blobs = {name: contents.wheel.entries[name] for name in contents.binaries}
-            present = [target.name for target in summed(targets_of(blobs, workers).values())]
+            present = [target.name for target in summed(contents.gpu_code.values())]
             for wanted in self._gpu:
                 if not any(wanted in (name, name.partition(":")[0]) for name in present):
                     yield finding(
@@ -70,7 +69,7 @@ def _symbol_findings(contents: Contents, wanted: bool, glob: str, symbol: str) -
         yield finding(code, f"`{glob}` matches no binary, so the rule on `{symbol}` cannot hold")
     pattern = re.compile(translate(symbol))
     for member in members:
-        with contents.wheel.entries[member].open() as reader:
+        with contents.wheel.entries[member].open() as reader, reading_elf(member):
             found = next(filter(pattern.match, defined_names(Image(reader))), None)
         if wanted and found is None:
             yield finding(code, f"`{member}` defines no symbol like `{symbol}`", member)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wheelsmith.archive.blob import DiskFile
 from wheelsmith.contents import scan
 from wheelsmith.errors import ElfError, InvalidWheelError, LimitError, OptionError, failing_as
 from wheelsmith.jobs.check import archive, binaries, pypi
@@ -36,7 +35,6 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, workers: Workers)
         findings = found[path] = []
         with failing_as(f"Cannot check `{path.name}`"):
             try:
-                findings += archive.framing(DiskFile(path))
                 wheel = open_wheel(path)
                 required[path] = _requirements(wheel)
                 findings += _findings(wheel, options, supply, asked, workers)
@@ -55,8 +53,10 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, workers: Workers)
 def _findings(
     wheel: Wheel, options: CheckOptions, supply: Supply, asked: AskedRules, workers: Workers
 ) -> Iterator[Finding]:
-    contents = scan(wheel, workers, verify=True, elf=True)
+    framing = workers.submit(archive.framing, wheel.file)
+    contents = scan(wheel, workers, verify=True, elf=True, gpu=bool(options.require_gpu))
     yield from archive.findings(contents)
+    yield from framing.result()
     if options.pypi:
         yield from pypi.findings(wheel, size_is_settled=options.max_size is not None)
     if installed := resolve_installed(contents, supply, workers):
