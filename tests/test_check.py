@@ -61,7 +61,8 @@ CASES = {
         "dist", {"demo/a.so": library("a.so").read_bytes()[: 300 if bad else None]}
     ),
     "record": lambda bad: make_wheel("dist", {"demo/x": ""}, record=lambda rows: rows[bad:]),
-    "identity": lambda bad: make_wheel("dist", filename="demo.whl" if bad else None),
+    "identity": lambda bad: make_wheel("dist", filename="demo-1.0-py3-none-any.whl" if bad else None),
+    "file-name": lambda bad: make_wheel("dist", filename="demo.whl" if bad else None),
     "metadata": lambda bad: make_wheel("dist", requires=["a >= 1.0.*" if bad else "a >= 1.0"]),
     "layout": lambda bad: make_wheel("dist", {f"demo-1.0.data/{'bin' if bad else 'scripts'}/x": ""}),
     "false-tag": lambda bad: linked(

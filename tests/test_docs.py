@@ -76,7 +76,7 @@ def test_the_json_example_is_real():
 def test_every_option_finding_field_and_error_is_documented():
     flags = {option.flags[-1] for options in COMMANDS.values() for option in options.declared().values()}
     assert [flag for flag in flags if not re.search(rf"`{flag}[ `]", text_of("docs/cli.md"))] == []
-    assert set(re.findall(r"`([a-z-]+)`(?=.* \| \w)", text_of("docs/findings.md"))) == set(CODES)
+    assert set(re.findall(r"`([a-z-]+)`(?=.*? \| )", text_of("docs/findings.md"))) == set(CODES)
     for kind in filter(dataclasses.is_dataclass, vars(results).values()):
         table = text_of("docs/json.md").partition(f"| `{kind.__name__}` |")[2].partition("\n\n")[0]
         assert [field.name for field in dataclasses.fields(kind) if f"`{field.name}`" not in table] == []

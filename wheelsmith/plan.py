@@ -108,22 +108,21 @@ def final_path(plan: Plan, member: str) -> str:
 
 def sealed(plan: Plan) -> dict[str, Member]:
     """The members to write, but for RECORD: under their final names, with all that names the wheel in agreement."""
-    source = plan.source
-    special = (f"{source.dist_info}/", *(f"{folder}/" for folder in source.data_dirs))
-    members = {name: member for name, member in plan.members.items() if not name.startswith(special)}
-    dist_info = {}
-    for name in [name for name in plan.members if name.startswith(special)]:
-        member, path = plan.members[name], final_path(plan, name)
+    own = f"{plan.source.dist_info}/"
+    renamed = (own, *(f"{folder}/" for folder in plan.source.data_dirs))
+    members: dict[str, Member] = {}
+    dist_info: dict[str, Member] = {}
+    for name, member in plan.members.items():
+        path = final_path(plan, name) if name.startswith(renamed) else name
         if path in members:
             raise InvalidWheelError(f"two members would be named `{path}`")
-        if name.startswith(special[0]):
-            dist_info[path] = _in_agreement(plan, name.partition("/")[2], member)
+        if name.startswith(own):
+            dist_info[path] = _in_agreement(plan, name.removeprefix(own), member)
         else:
             members[path] = member
     # What must still be hashed goes last, so that the rest can be written meanwhile.
-    for name in sorted(
-        (name for name, member in members.items() if not member.digest), key=lambda name: -members[name].blob.size
-    ):
+    unhashed = [name for name, member in members.items() if member.digest is None]
+    for name in sorted(unhashed, key=lambda name: -members[name].blob.size):
         members[name] = members.pop(name)
     members.update(dist_info)
     _ensure_installable(members)

@@ -34,7 +34,7 @@ def findings(contents: Contents) -> Iterator[Finding]:
     yield from (finding("record", text, member) for member, text in contents.stale)
     yield from (finding("identity", text) for _, text in wheel.disagreements)
     if parse_filename(wheel.file.path.name) is None:
-        yield finding("identity", f"installers refuse the file name, which should be `{wheel.name.filename}`")
+        yield finding("file-name", f"installers refuse the file name, which should be `{wheel.name.filename}`")
     yield from _metadata(wheel)
     yield from _layout(wheel)
 

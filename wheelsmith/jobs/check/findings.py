@@ -31,6 +31,7 @@ CODES: dict[str, tuple[Level, str]] = {
     "forbidden-symbol": ("error", "Check what is linked statically"),
     "missing-gpu-target": ("error", "Add the target to the build"),
     "pypi": ("error", "PyPI would refuse this upload; `wheelsmith retag` can mend names, versions and tags"),
+    "file-name": ("warning", "Rename it, or let any wheelsmith writer do so"),
     "unreachable-library": ("warning", "`wheelsmith bundle` gives each file its own search path"),
     "links-libpython": ("warning", "`wheelsmith bundle` removes the need: many Pythons have no such library"),
     "unsafe-rpath": ("warning", "`wheelsmith bundle` removes such entries"),
