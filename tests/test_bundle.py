@@ -282,3 +282,10 @@ def test_pure_and_foreign_wheels(pure):
 @pytest.mark.parametrize("folder", ["../out", "/abs", "a/../../b", "a:b", "demo-1.0.dist-info/x", ""])
 def test_into_stays_inside_the_wheel(built, folder):
     refused(OptionError, "inside the wheel|cannot hold", wheelsmith.bundle, built, into=folder)
+
+
+def test_a_later_addition_uses_the_copy_that_the_wheel_has(dep):
+    plugin = library("host/libplug.so", calling("plug", "dep"), dep)
+    first = bundle(linked(dep, source=opening("ext", "libplug.so", "plug")), sources="host")
+    second = bundle(first.path, include=plugin, build=1)
+    assert (copied(second), second.changes[1:], Environment(second).call()) == (["libplug.so"], (), 42)

@@ -102,6 +102,10 @@ CASES = {
     ),
     "pypi": lambda bad: (make_wheel("dist", version="1+cu130" if bad else "1", **ANY), {"pypi": True}),
     "unreachable-library": unreachable,
+    "unverified-library": lambda bad: linked(
+        *[library("libQt6Core.so")] * bad, rpath="$ORIGIN/../PyQt6/Qt6/lib", requires=["PyQt6-Qt6"]
+    ),
+    "local-pin": lambda bad: (make_wheel("dist", requires=["a==1" + "+cu130" * bad], **ANY), {"pypi": True}),
     "links-libpython": lambda bad: linked(*[library("libpython3.12.so.1.0")] * bad),
     "unsafe-rpath": lambda bad: linked(rpath="$ORIGIN:" if bad else "$ORIGIN"),
     "duplicate-runtime": runtimes,

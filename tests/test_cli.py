@@ -170,3 +170,20 @@ def test_defaults_come_from_pyproject_and_flags_win(built):
 )
 def test_bad_configuration_names_the_cause(pure, text, cause):
     refused(ConfigError, cause, wheelsmith.retag, pure, config=write("pyproject.toml", f"[tool.wheelsmith]\n{text}"))
+
+
+def test_every_writer_takes_a_name(built):
+    for command in ("bundle", "retag", "edit"):
+        assert cli(command, built, "--name", "other").stdout.startswith("wheelhouse/other-1.0-")
+
+
+def test_an_error_says_where_an_untyped_value_came_from(built, monkeypatch):
+    config = write("pyproject.toml", "[tool.wheelsmith]\nmode = 'lnk'")
+    refused(UsageError, "`mode` is set by pyproject.toml", wheelsmith.bundle, built, config=config)
+    monkeypatch.setenv("AUDITWHEEL_PLAT", "bogus")
+    refused(OptionError, "`plat` is set by AUDITWHEEL_PLAT", wheelsmith.bundle, built)
+
+
+def test_a_full_standard_output(pure):
+    done = subprocess.run(f"wheelsmith check {pure} >/dev/full", shell=True, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "error: Cannot print the result: No space left on device\n")

@@ -287,3 +287,24 @@ def test_fetch_uses_pips_settings_and_the_wheels_own_pins(monkeypatch):
         cuda="13",
         fetch=True,
     )
+
+
+def test_a_renamed_copy_in_the_wheel_does_not_displace_the_vendors():
+    cudart = library("host/libcudart.so.13")
+    result = bundle(linked(cudart, files={"demo.libs/libcudart.faf08d9a.so.13": cudart}), mode="link")
+    assert (dynamic(result)["needed"], len(requirements(result))) == (["libcudart.so.13"], 1)
+
+
+def test_releases_that_disagree():
+    wheel = needing("libcudart.so.13", version="1+cu130", requires=["nvidia-cuda-runtime==12.8.*"])
+    refused(OptionError, "links CUDA 13, but requires", wheelsmith.bundle, wheel, mode="link")
+    source = make_wheel(
+        "wheels", {"x/libcudart.so.13": Path("host/libcudart.so.13")}, name="nvidia-cuda-runtime", version="13.0.96"
+    )
+    warnings = " ".join(bundle(wheel, cuda="13.2", rocm="7", sources=source).warnings)
+    assert all(text in warnings for text in ("label says CUDA 13.0", "is not from CUDA 13.2", "no library of ROCm"))
+
+
+def test_nvrtc_with_nothing_to_load_its_builtins_is_pointed_out(pure):
+    result = bundle(pure, include=model_nvrtc("host"), defects=["missing-companion"])
+    assert "load that library first" in result.warnings[0]

@@ -36,12 +36,16 @@ def stage(monkeypatch):
         "nvidia-wheels", {"nvidia/cu13/lib/libcudart.so.13": cudart}, name="nvidia-cuda-runtime", version="13.0.96"
     )
     cpu = library("libtorch_cpu.so", returning("_ZN2at7__cxx114nameEv", 1), cudart)
-    torch = {"name": "torch", "version": "2.9.0.dev20250901+cu130", "requires": ["nvidia-cuda-runtime"]}
+    torch = {
+        "name": "torch",
+        "version": "2.9.0.dev20250901+cu130",
+        "requires": ["nvidia-nccl-cu13", "cuda-toolkit[cudart]"],
+    }
     make_wheel(".", {"torch/lib/libtorch_cpu.so": cpu}, filename="torch.whl", **torch)
     linked(cpu, cudart, name="vllm", requires=["torch"]).rename("vllm.whl")
     linked(tag="py3-none-manylinux_2_28_x86_64").rename("demo.whl")
     library("fix/libplugin.so")
-    make_wheel(".", name="flashinfer", version="0.3.1.post1", tag="py3-none-any", filename="flashinfer.whl")
+    make_wheel(".", name="xformers", version="0.0.36.post1", tag="py3-none-any", filename="xformers.whl")
     private = "Metadata-Version: 2.1\nName: torch\nVersion: 2.9.0+cu130\nClassifier: Private :: Do Not Upload\n"
     make_wheel("dist", name="torch", version="2.9.0+cu130", tag="py3-none-any", metadata=private)
     for name in ("demo", "demo-core"):
@@ -63,7 +67,8 @@ def test_the_examples_run(page, monkeypatch):
 def test_the_toml_examples_are_valid(text):
     path = write("pyproject.toml", text)
     if "[tool." in text:
-        assert with_defaults("bundle", COMMANDS["bundle"](config=path)).mode == "link"
+        with with_defaults("bundle", COMMANDS["bundle"](config=path)) as options:
+            assert options.mode == "link"
     else:
         assert f'name = "{load_stacks([path])[0].name}"' in text
 

@@ -275,6 +275,10 @@ def test_records_oddities():
         ({"set_field": "Summary"}, "NAME=VALUE"),
         ({"set_field": "Requires-Python=3"}, "not a valid `Requires-Python`"),
         ({"python_tag": "-py3"}, "no tag"),
+        ({"python_tag": "3.11"}, "not a valid tag"),
+        ({"platform_tag": "manylinux_2_28"}, "not a Linux platform tag"),
+        ({"platform_tag": "+manylinx_2_28_x86_64"}, "not a Linux platform tag"),
+        ({"set_field": "Requires-Pyton=>=3"}, "not a METADATA field"),
         ({"abi_tag": "a/b"}, "not a valid tag"),
         ({"build": "x1"}, "not a valid build tag"),
         ({"nightly_of": "dist/demo-1.0-py3-none-any.whl"}, "needs a dev release"),
@@ -335,3 +339,16 @@ def test_any_retag_leaves_the_rest_alone_and_can_be_undone(files, old, new, name
 
 def test_wheel_unpack_accepts_a_retagged_wheel(pure):
     assert "OK" in run("wheel", "unpack", retag(pure, version="2+x", build=1).path)
+
+
+def test_setuptools_scms_tuple_follows():
+    wheel = make_wheel(
+        "dist", {"demo/_version.py": "version = '1.0'\n__version_tuple__ = version_tuple = (1, 0)\n"}, **ANY
+    )
+    text = members_of(retag(wheel, version="2.1rc1.dev3+cu130", version_file="_version.py").path)["demo/_version.py"]
+    assert text.endswith(b"version_tuple = (2, 1, 'rc1', 'dev3', 'cu130')\n")
+
+
+def test_a_pin_that_keeps_its_label_is_pointed_out():
+    wheel = make_wheel("dist", version="1+cu130", requires=["torch==2+cu130"], **ANY)
+    assert "`torch==2+cu130` keeps its label" in retag(wheel, strip_local=True).warnings[0]

@@ -32,10 +32,20 @@ class OneOrMany(Protocol[Keywords, Result]):
     ) -> tuple[Result, ...]: ...
 
 
+def _paths(wheels: Any) -> list[Path]:
+    try:
+        paths = list(map(as_path, wheels))
+    except TypeError:
+        raise UsageError("a wheel must be given as a path", hint="For a result, pass its `path`") from None
+    if not paths:
+        raise UsageError("no wheel was given")
+    return paths
+
+
 @contextmanager
 def _running(command: str, paths: list[Path], given: Chosen) -> Iterator[tuple[Chosen, Workers]]:
-    with failing_as(f"Cannot {command} " + (f"`{paths[0].name}`" if len(paths) == 1 else f"{len(paths)} wheels")):
-        options = with_defaults(command, given)
+    what = f"`{paths[0].name or paths[0]}`" if len(paths) == 1 else f"{len(paths)} wheels"
+    with failing_as(f"Cannot {command} {what}"), with_defaults(command, given) as options:
         if options.jobs is not None and options.jobs < 1:
             raise UsageError("`--jobs` must be at least 1")
         with Workers(options.jobs, options.progress) as workers:
@@ -48,9 +58,7 @@ def _one_or_many(
     def decorate(run: Callable[[list[Path], Chosen, Workers], Iterable[Result]]) -> OneOrMany[Keywords, Result]:
         def command(wheels: StrPath | Iterable[StrPath], **keywords: Any) -> object:
             single = isinstance(wheels, str | os.PathLike)
-            paths = list(map(as_path, [wheels] if isinstance(wheels, str | os.PathLike) else wheels))
-            if not paths:
-                raise UsageError("no wheel was given")
+            paths = _paths([wheels] if single else wheels)
             with _running(run.__name__, paths, cast(Any, options_type)(**keywords)) as (options, workers):
                 results = tuple(run(paths, options, workers))
             return results[0] if single else results
@@ -124,6 +132,6 @@ def diff(
     """Show the members, metadata, tags, links and GPU targets that differ between two wheels."""
     from wheelsmith.jobs.diff import diff_wheels
 
-    paths = [as_path(old), as_path(new)]
+    paths = _paths([old, new])
     with _running("diff", paths, DiffOptions(jobs=jobs, config=config, progress=progress)) as (_, workers):
         return diff_wheels(paths[0], paths[1], workers)

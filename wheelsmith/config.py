@@ -1,10 +1,13 @@
 """Fills in the options that were not given: from the environment, then from `[tool.wheelsmith]`."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wheelsmith.errors import ConfigError, UsageError
+from wheelsmith.errors import ConfigError, OptionError, UsageError
 from wheelsmith.option_kinds import Location, Locations, Option, did_you_mean
 from wheelsmith.options import COMMANDS, CommonOptions
 from wheelsmith.toml_file import read_toml
@@ -15,14 +18,24 @@ Chosen = TypeVar("Chosen", bound=CommonOptions)
 _RIVALS = ({"local", "strip_local"}, {"into", "lib_sdir"})
 
 
-def with_defaults(command: str, options: Chosen) -> Chosen:
-    given = vars(options)
+@contextmanager
+def with_defaults(command: str, options: Chosen) -> Iterator[Chosen]:
+    """An error about an option that the user did not type says where its value came from."""
+    given, declared = vars(options), options.declared()
     defaults = _configured(command, options.config) if options.config else {}
-    for option in options.declared().values():
+    origins = dict.fromkeys(defaults, str(options.config))
+    for option in declared.values():
         if option.env and (text := os.environ.get(option.env)):
-            defaults[option.name] = text
-    overridden = {name for rivals in _RIVALS if rivals & given.keys() for name in rivals}
-    return type(options)(**{name: value for name, value in defaults.items() if name not in overridden} | given)
+            defaults[option.name], origins[option.name] = text, option.env
+    overridden = {name for rivals in _RIVALS if rivals & given.keys() for name in rivals} | given.keys()
+    defaults = {name: value for name, value in defaults.items() if name not in overridden}
+    try:
+        yield type(options)(**defaults, **given)
+    except (OptionError, UsageError) as error:
+        for name in defaults:
+            if re.search(rf"`(--)?{declared[name].key}[ `]", error.cause):
+                error.causes += (f"`{declared[name].key}` is set by {origins[name]}",)
+        raise
 
 
 def _configured(command: str, path: Path) -> dict[str, Any]:

@@ -14,7 +14,7 @@ StrPath = str | os.PathLike[str]
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:
-    close = difflib.get_close_matches(word, list(known), 1)
+    close = difflib.get_close_matches(word, list(known), 1, cutoff=0.78)
     return f"Did you mean `{close[0]}`?" if close else None
 
 
@@ -126,7 +126,10 @@ class Options:
         declared = self.declared()
         for name, value in given.items():
             if name not in declared and name != "progress":
-                raise UsageError(f"there is no option `{name}`", hint=did_you_mean(name, declared))
+                by_flag = {option.key: option.name for option in declared.values()}
+                raise UsageError(
+                    f"there is no option `{name}`", hint=did_you_mean(by_flag.get(name.strip("_"), name), declared)
+                )
             setattr(self, name, value)
 
     @classmethod

@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase, translate
 from wheelsmith.errors import OptionError
 from wheelsmith.option_kinds import did_you_mean
 
+_MOST_COMPARED = 5000
+
 
 def literal_start(glob: str) -> str:
     """All of it, if it has no wildcard."""
@@ -35,7 +37,7 @@ def matching_members(pattern: str, members: Iterable[str]) -> list[str]:
 def near_miss(pattern: str, names: Iterable[str]) -> str | None:
     candidates = sorted(set(names))
     longer = [name for name in candidates if fnmatchcase(name, f"*{pattern}*")]
-    return f"Did you mean `{longer[0]}`?" if longer else did_you_mean(pattern, candidates[:5000])
+    return f"Did you mean `{longer[0]}`?" if longer else did_you_mean(pattern, candidates[:_MOST_COMPARED])
 
 
 def split_pair(flag: str, text: str, shape: str) -> tuple[str, str]:

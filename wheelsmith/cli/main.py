@@ -20,7 +20,7 @@ from wheelsmith.cli import report
 from wheelsmith.cli.parameters import given_keywords, option_parameters, parameter, switch
 from wheelsmith.cli.progress import ProgressBar
 from wheelsmith.cli.terminal import Terminal
-from wheelsmith.errors import UsageError, WheelsmithError
+from wheelsmith.errors import FileError, UsageError, WheelsmithError
 from wheelsmith.options import COMMANDS
 
 JSON_FORMAT = 1
@@ -89,8 +89,8 @@ def _parameters(name: str) -> Iterator[Parameter]:
             parameter(side, str, typer.Argument(metavar=side.upper(), show_default=False)) for side in ("old", "new")
         )
     else:
-        metavar = "WHEEL|ELF..." if name == "inspect" else "WHEEL..."
-        yield parameter("wheels", list[str], typer.Argument(metavar=metavar, show_default=False))
+        metavar = "WHEEL|ELF" if name == "inspect" else "WHEEL"
+        yield parameter("wheels", list[str], typer.Argument(metavar=metavar, help="One or more.", show_default=False))
     yield from option_parameters(name)
     if name == "inspect":
         yield switch("graph", "Print the dependencies as a Mermaid graph.", "--graph")
@@ -112,7 +112,9 @@ def _command(name: str, parameters: list[Parameter]) -> Callable[..., None]:
             status = 2 if isinstance(error, UsageError) else 1
         except KeyboardInterrupt:
             status = 128 + signal.SIGINT
-        except BrokenPipeError:
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                report.error(errors, FileError(f"Cannot print the result: {error.strerror}"))
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             status = 1
         raise typer.Exit(status)
@@ -125,6 +127,7 @@ def _command(name: str, parameters: list[Parameter]) -> Callable[..., None]:
 def _run(
     name: str,
     errors: Terminal,
+    /,
     *,
     as_json: bool = False,
     quiet: bool = False,

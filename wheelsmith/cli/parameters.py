@@ -21,7 +21,7 @@ def parameter(name: str, kind: Any, declaration: Any) -> Parameter:
 
 
 def switch(name: str, help: str, *flags: str) -> Parameter:
-    return parameter(name, bool, typer.Option(False, *flags, help=help, rich_help_panel=options.GENERAL))
+    return parameter(name, bool, typer.Option(False, *flags, help=help, metavar=" ", rich_help_panel=options.GENERAL))
 
 
 def option_parameters(command: str) -> Iterator[Parameter]:
@@ -41,7 +41,7 @@ def _declare(option: Option[Any, Any]) -> Parameter:
         False if is_flag else None,
         *option.flags,
         help=option.help + (f" Also {option.env}." if option.env else ""),
-        metavar=option.metavar,
+        metavar=option.metavar or " ",
         rich_help_panel=option.group,
         show_default=False,
     )

@@ -70,7 +70,7 @@ class View(NamedTuple):
         out.line(("Would write " if result.dry_run else "Wrote ", "green"), (result.path.name, "bold"), size)
         if result.copied:
             total = format_size(sum(file.size for file in result.copied))
-            out.line(f"Copied {counted(len(result.copied), 'file')} ({total}):")
+            out.line(f"{'Would copy' if result.dry_run else 'Copied'} {counted(len(result.copied), 'file')} ({total}):")
         for file in view._first(out, sorted(result.copied, key=lambda file: -file.size)):
             out.line("  ", ("+ ", "green"), file.member, (f"  {format_size(file.size)}", "dim"))
             if view.verbose:
@@ -85,9 +85,11 @@ class View(NamedTuple):
         in_files = result.changes[len(in_metadata) :]
         view._changes(out, result.changes if view.verbose else in_metadata)
         if in_files and not view.verbose:
-            out.line(
-                f"Changed {counted(len({change.member for change in in_files}), 'file')}", (" (-v shows how)", "dim")
-            )
+            removed = {change.member for change in in_files if change.what == "file" and change.new is None}
+            counts = {"Removed": len(removed), "Changed": len({change.member for change in in_files} - removed)}
+            for verb, count in counts.items():
+                if count:
+                    out.line(f"{verb} {counted(count, 'file')}", (" (-v shows which)", "dim"))
         view._warn(out, result.warnings)
         for hint in result.hints:
             out.paragraph(("hint: ", "cyan"), text=hint)

@@ -79,6 +79,11 @@ class EditJob(Job):
         needed = {library for facts in binaries.values() for library in facts.links.needed}
         for old in self._renames:
             self.use.note("--replace-needed", old, old in needed, needed)
+        for entry in sorted({entry for path in paths.values() if path for entry in path.split(":")}):
+            if not entry.startswith(("$ORIGIN", "${ORIGIN}")):
+                plan = plan.warning(
+                    f"the search path entry {entry!r} does not start at `$ORIGIN`; did the shell expand it?"
+                )
         edits = {}
         for name, facts in binaries.items():
             links = facts.links._replace(needed=tuple(self._renames.get(one, one) for one in facts.links.needed))

@@ -11,6 +11,7 @@ from wheelsmith.errors import OptionError
 from wheelsmith.jobs.naming import Renamer, identity_of
 from wheelsmith.jobs.version_files import with_version_files
 from wheelsmith.opening import Wheel
+from wheelsmith.option_kinds import did_you_mean
 from wheelsmith.options import WriteOptions
 from wheelsmith.patterns import PatternUse, split_pair
 from wheelsmith.plan import Plan
@@ -22,6 +23,13 @@ _REPEATABLE = frozenset(
     {
         "classifier", "dynamic", "import-name", "import-namespace", "license-file", "obsoletes-dist", "platform",
         "project-url", "provides-dist", "provides-extra", "requires-external", "supported-platform",
+    }
+)  # fmt: skip
+_SINGLE = frozenset(
+    {
+        "author", "author-email", "description", "description-content-type", "download-url", "home-page", "keywords",
+        "license", "license-expression", "maintainer", "maintainer-email", "metadata-version", "requires-python",
+        "summary",
     }
 )  # fmt: skip
 _OWN_OPTION = {"name": "--name", "version": "--version", "requires-dist": "--requires` or `--drop-requires"}
@@ -61,6 +69,9 @@ class Identity:
             if canonical(pin.project) != canonical(new.project):
                 metadata = requirements.pinned(metadata, pin.project, str(pin.version))
         metadata = self._with_fields(metadata)
+        if options.strip_local:
+            stale = requirements.pinned_to_local_versions(metadata)
+            plan = plan.warning(*(f"`{line}` keeps its label: that wheel is not in this call" for line in stale))
         return with_version_files(plan._replace(name=new, metadata=metadata), options.version_file, self._use)
 
     def _without_requirements(self, metadata: Headers) -> Headers:
@@ -97,13 +108,16 @@ def _unless_in(dropped: set[str], value: str) -> str | None:
 def _field_name(text: str) -> str:
     name = text.strip()
     if not FIELD_NAME.fullmatch(name):
-        raise OptionError(f"{name!r} is not a valid METADATA field name")
+        raise OptionError(f"{name!r} is not a valid METADATA field name", hint="Write it as `Requires-Python=>=3.11`")
     if option := _OWN_OPTION.get(name.lower()):
         raise OptionError(f"`{name}` has an option of its own", hint=f"Use `{option}`")
     return name
 
 
 def _ensure_valid(name: str, value: str) -> None:
+    known = {*_REPEATABLE, *_SINGLE, *_OWN_OPTION}
+    if (field := name.strip().lower()) not in known and (hint := did_you_mean(field, known)):
+        raise OptionError(f"`{name}` is not a METADATA field", hint=hint)
     if name.strip().lower() == "requires-python":
         try:
             SpecifierSet(value)

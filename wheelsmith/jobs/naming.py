@@ -4,7 +4,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from wheelsmith.errors import OptionError, UsageError, failing_as
+from wheelsmith.errors import FileError, OptionError, UsageError, failing_as
 from wheelsmith.opening import open_wheel
 from wheelsmith.options import WriteOptions
 from wheelsmith.wheel.filename import BUILD_TAG, PROJECT_NAME, TAG, WheelName, parse_version
@@ -12,6 +12,10 @@ from wheelsmith.wheel.filename import BUILD_TAG, PROJECT_NAME, TAG, WheelName, p
 
 def identity_of(path: Path) -> WheelName:
     with failing_as(f"Cannot read `{path}`"):
+        if not path.exists():
+            raise FileError(
+                "there is no such file", hint="This option takes a wheel; a requirement goes to `--requires`"
+            )
         wheel = open_wheel(path)
         wheel.ensure_agreed()
     return wheel.name
@@ -22,8 +26,9 @@ def changed_tags(old: frozenset[str], change: str | None, flag: str) -> frozense
         return old
     sign = change[:1] if change[:1] in ("+", "-") else ""
     tags = frozenset(change[len(sign) :].lower().split("."))
-    if not all(map(TAG.fullmatch, tags)):
-        raise OptionError(f"`{flag} {change}` is not a valid tag", hint="Join several with dots, as in `py2.py3`")
+    if not all(TAG.fullmatch(tag) and tag[0].isalpha() for tag in tags):
+        hint = "A tag is a word such as `cp311` or `manylinux_2_28_x86_64`; dots join several"
+        raise OptionError(f"`{flag} {change}` is not a valid tag", hint=hint)
     new = old | tags if sign == "+" else old - tags if sign == "-" else tags
     if not new:
         raise OptionError(f"`{flag} {change}` would leave no tag")

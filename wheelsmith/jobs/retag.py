@@ -1,11 +1,14 @@
 """`retag`: new platform tags, checked against the binaries."""
 
+import re
+
 from wheelsmith.contents import Contents
-from wheelsmith.errors import PlatformTagError
+from wheelsmith.errors import OptionError, PlatformTagError
 from wheelsmith.jobs.naming import changed_tags
 from wheelsmith.jobs.writing import Job
 from wheelsmith.options import RetagOptions, SupplyOptions
 from wheelsmith.plan import Plan
+from wheelsmith.wheel.platform_tags import parse_linux_tag
 from wheelsmith.workers import Workers
 
 
@@ -15,9 +18,12 @@ class Retag(Job):
     def __init__(self, options: RetagOptions, workers: Workers) -> None:
         super().__init__(options, workers)
         self._change = options.platform_tag
-        changed_tags(frozenset({"?"}), self._change, "--platform-tag")
-        asks_for_linux = "linux" in (self._change or "").lower() and not (self._change or "").startswith("-")
-        self.reads_elf = self._change == "auto" or (asks_for_linux and not options.no_verify)
+        adds = self._change is not None and not self._change.startswith("-")
+        self._asked = changed_tags(frozenset(), self._change, "--platform-tag") if adds else frozenset()
+        for tag in self._asked:
+            if re.search("linu|^many|^musl", tag) and parse_linux_tag(tag) is None:
+                raise OptionError(f"`{tag}` is not a Linux platform tag", hint="Write it as `manylinux_2_28_x86_64`")
+        self.reads_elf = self._change == "auto" or (adds and not options.no_verify)
 
     def apply(self, plan: Plan, contents: Contents) -> Plan:
         old = plan.name.tags.platform
@@ -29,7 +35,6 @@ class Retag(Job):
     def _judged(self, plan: Plan, contents: Contents, tags: frozenset[str]) -> tuple[Plan, frozenset[str]]:
         # Imported here so that a plain retag does not pay for the resolver.
         from wheelsmith.linking.installed import resolve_installed
-        from wheelsmith.linking.policy import parse_linux_tag
         from wheelsmith.linking.supply import Supply
         from wheelsmith.linking.verdict import Judge
 
@@ -38,11 +43,15 @@ class Retag(Job):
         judge = Judge(installed.graph, check_isa=False)
         verdict = judge.best(tags)
         if self._change != "auto":
-            asked = changed_tags(frozenset(), self._change, "--platform-tag")
+            asked = self._asked
             for tag in sorted(asked):
                 if objection := judge.objection_to(tag):
                     hint = verdict.policy and f"The most portable true tag is {verdict.policy.tags[0]}"
                     raise PlatformTagError(f"{tag} would be false: {objection}", hint=hint)
+            if not any(map(parse_linux_tag, tags)):
+                return plan.warning(
+                    f"the wheel is no longer tagged for Linux, yet holds `{min(contents.binaries)}`"
+                ), tags
         elif not any(tag == "any" or parse_linux_tag(tag) for tag in tags):
             return plan, tags
         elif verdict.policy is None:

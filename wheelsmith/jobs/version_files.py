@@ -13,7 +13,14 @@ from wheelsmith.plan import Plan
 from wheelsmith.results import Change
 
 _LIKELY = re.compile(r"(?:[^/]+/){0,2}(?:_*version_*|__about__)\.(?:py|txt)|[^/]+/__init__\.py|.*\.egg-info/PKG-INFO")
+_VERSION_TUPLE = re.compile(rb"(version_tuple_* *= *)\([0-9][^()\n]*\)")
 _MOST_NAMED = 5
+
+
+def _as_tuple(version: Version) -> bytes:
+    """As setuptools-scm writes it beside the text."""
+    suffixes = [part for part in version.public.removeprefix(version.base_version).split(".") if part]
+    return repr((*version.release, *suffixes, *([version.local] if version.local else []))).encode()
 
 
 def _occurrences(spellings: set[str], new: Version) -> re.Pattern[bytes]:
@@ -42,6 +49,9 @@ def with_version_files(plan: Plan, patterns: tuple[str, ...], use: PatternUse) -
             text = read_text(name, plan.members[name].blob)
             replaced, count = (text, 0) if b"\0" in text else occurrences.subn(str(new).encode(), text)
             if count:
+                replaced = (
+                    _VERSION_TUPLE.sub(lambda start: start[1] + _as_tuple(new), replaced) if new != old else replaced
+                )
                 found = True
                 asked.add(name)
             if replaced != text:

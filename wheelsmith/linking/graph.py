@@ -1,7 +1,7 @@
 """The libraries of a wheel, and who supplies what each one needs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheelsmith.archive.blob import Blob
 from wheelsmith.archive.digest import Digest
@@ -9,11 +9,10 @@ from wheelsmith.elf.facts import Facts
 from wheelsmith.linking.stacks import Component, plain_name
 from wheelsmith.results import Relation, Supplier
 from wheelsmith.wheel.layout import installed_path
+from wheelsmith.wheel.platform_tags import Libc
 
 if TYPE_CHECKING:
     from wheelsmith.linking.places import Candidate
-
-Libc = Literal["glibc", "musl"]
 
 
 class Target(NamedTuple):

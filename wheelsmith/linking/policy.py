@@ -10,24 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from wheelsmith.elf.facts import Facts
 from wheelsmith.errors import ToolError
-from wheelsmith.linking.graph import Libc, Target
+from wheelsmith.linking.graph import Target
+from wheelsmith.wheel.platform_tags import Libc, LinuxTag, parse_linux_tag
 
 _Name = TypeVar("_Name", bound=str)
 _FAMILIES: dict[Libc, str] = {"glibc": "manylinux", "musl": "musllinux"}
-_LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
-_TAG = re.compile(r"(?:(manylinux|musllinux)_(\d{1,3})_(\d{1,3})|(manylinux(?:1|2010|2014))|linux)_(\w+)")
-_SAME_ELF_MACHINE = {"armv6l": "armv7l", "armv8l": "armv7l", "i386": "i686"}
 _LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d|ld\.so\.1|ld-musl-\w+\.so\.1")
 _MUSL_LIBC = re.compile(r"libc\.so|libc\.musl-\w+\.so\.1|(.*/)?ld-musl-\w+\.so\.1")
 _GLIBC_PART = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|anl|resolv)\.so\.\d+")
-
-
-class LinuxTag(NamedTuple):
-    """`libc` and `version` are None for a plain `linux_*` tag."""
-
-    architecture: str
-    libc: Libc | None
-    version: tuple[int, int] | None
 
 
 class Policy(NamedTuple):
@@ -37,17 +27,6 @@ class Policy(NamedTuple):
     symbol_versions: dict[str, list[str]]
     libraries: frozenset[str]
     forbidden_symbols: dict[str, list[str]]
-
-
-def parse_linux_tag(tag: str) -> LinuxTag | None:
-    found = _TAG.fullmatch(tag)
-    if not found:
-        return None
-    family, major, minor, legacy, architecture = found.groups()
-    architecture = _SAME_ELF_MACHINE.get(architecture, architecture)
-    if family:
-        return LinuxTag(architecture, "musl" if family == "musllinux" else "glibc", (int(major), int(minor)))
-    return LinuxTag(architecture, "glibc", _LEGACY[legacy]) if legacy else LinuxTag(architecture, None, None)
 
 
 @cache

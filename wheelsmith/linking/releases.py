@@ -98,9 +98,7 @@ def requirement_on(
     return None
 
 
-def only_minor(specifier: SpecifierSet, major: int) -> int | None:
-    """The one minor release that a specifier admits, if there is just one."""
+def admitted_minors(specifier: SpecifierSet, major: int) -> set[int]:
     named = [clause.version.removesuffix(".*") for clause in specifier if clause.operator != "==="]
     trials = [*named, *(f"{major}.{minor}.{patch}" for minor in _MINORS for patch in (0, 9999))]
-    admitted = {version.minor for version in map(Version, specifier.filter(trials, True)) if version.major == major}
-    return admitted.pop() if len(admitted) == 1 else None
+    return {version.minor for version in map(Version, specifier.filter(trials, True)) if version.major == major}

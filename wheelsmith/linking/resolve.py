@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from wheelsmith.linking import loader
 from wheelsmith.linking.companions import Request, companions
 from wheelsmith.linking.graph import Binary, Graph, Link, Target
-from wheelsmith.linking.stacks import plain_name
+from wheelsmith.linking.stacks import has_hash_suffix, plain_name
 from wheelsmith.linking.supply import WheelSupply
 from wheelsmith.workers import Workers
 
@@ -22,11 +22,13 @@ class _WheelIndex:
         self.by_place: dict[str, Binary] = {}
         self.by_file_name: dict[str, list[Binary]] = {}
         self._by_soname: dict[str | None, list[Binary]] = {}
+        self._by_stem: dict[str, list[Binary]] = {}
         for binary in binaries:
             if binary.facts.is_dynamic and binary.source is None:
                 self.by_place[f"{binary.folder}/{binary.file_name}"] = binary
                 self.by_file_name.setdefault(binary.file_name, []).append(binary)
                 self._by_soname.setdefault(binary.facts.links.soname, []).append(binary)
+                self._by_stem.setdefault(binary.plain_name.partition(".so")[0], []).append(binary)
 
     def on_path(self, name: str, needer: Binary) -> Binary | None:
         if needer.source:
@@ -36,15 +38,23 @@ class _WheelIndex:
         folders = loader.search_folders(needer.facts.links.search_path, needer.folder)
         return next(filter(None, (self.by_place.get(f"{folder}/{name}") for folder in folders)), None)
 
-    def anywhere(self, request: Request, needer: Binary | None) -> Binary | None:
-        """The nearest file that answers to the name, whether or not a path leads to it."""
+    def by_name(self, name: str, needer: Binary | None) -> Binary | None:
+        """The nearest file of that name, whether or not a path leads to it."""
+        return _nearest(self.by_file_name.get(name.rpartition("/")[2], []), needer)
+
+    def by_alias(self, request: Request, needer: Binary | None, renamed_too: bool) -> Binary | None:
+        """The nearest that answers to the name by its SONAME, or did before a repair tool renamed it."""
         name = request.name.rpartition("/")[2]
-        found = self.by_file_name.get(name) or self._by_soname.get(name) or []
-        if not found and _is_bare(request):
-            found = [b for b in self.by_place.values() if b.plain_name.startswith(name + ".")]
-        near = needer.folder if needer else "/"
-        others = (binary for binary in found if binary is not needer or binary.facts.links.soname == name)
-        return max(others, key=lambda binary: len(posixpath.commonpath([binary.folder, near])), default=None)
+        if found := self._by_soname.get(name):
+            return _nearest(found, needer)
+        namesakes = self._by_stem.get(name.partition(".so")[0], []) if renamed_too else []
+        fitting = (b for b in namesakes if b is not needer and f"{b.plain_name}.".startswith(f"{name}."))
+        return _nearest([b for b in fitting if _is_bare(request) or has_hash_suffix(b.file_name)], needer)
+
+
+def _nearest(binaries: list[Binary], needer: Binary | None) -> Binary | None:
+    near = needer.folder if needer else "/"
+    return max(binaries, key=lambda binary: len(posixpath.commonpath([binary.folder, near])), default=None)
 
 
 def _is_bare(request: Request) -> bool:
@@ -71,7 +81,7 @@ class Resolver:
 
     def include(self, name: str, found: Binary | None = None) -> bool:
         """Add a library that the wheel loads by name, and say whether there is one."""
-        target = self._index.anywhere(Request(name, "dlopen"), None)
+        target = self._index.by_name(name, None) or self._index.by_alias(Request(name, "dlopen"), None, True)
         if target is None and self._finder:
             found = found or self._search(self._finder, None, Request(name, "dlopen"))
             target = self._found[name] = found and self._adopt(found, None)
@@ -125,9 +135,12 @@ class Resolver:
             return included._replace(relation=relation)
         if link := self._supply.never_bundled(name, relation, self._graph.target.libc):
             return link
-        if target := self._index.anywhere(request, needer):
-            return Link(name, relation, "wheel", "in the wheel", target)
-        return self._supply.from_elsewhere(name, relation)
+        target = self._index.by_name(name, needer)
+        if target is None and (link := self._supply.from_elsewhere(name, relation)):
+            return link
+        can_rename = not self._supply.stacks.is_unmodified(needer.file_name)
+        target = target or self._index.by_alias(request, needer, renamed_too=can_rename)
+        return Link(name, relation, "wheel", "in the wheel", target) if target else None
 
     def _is_host_matter(self, needer: Binary, request: Request) -> bool:
         """An optional plugin's needs, such as MPI, are the user's to install. Its own stack's are still ours."""

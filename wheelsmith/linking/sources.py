@@ -64,17 +64,24 @@ class Sources:
         """The releases on offer, in the order in which their libraries would be taken."""
         versioned = [component for component in stack.components if component.data.get("versions") == "release"]
         names = {name for component in versioned for name in component.distributions(stack.majors)}
-        found: list[Release | None] = []
-        for place in self.given:
-            if place.wheel and canonical(place.wheel.name.project) in names:
-                found.append(read_release(stack, place.wheel.name.version.base_version))
-            elif place.root:
-                found += [toolkit_release(stack, folder) for folder in (place.root, place.root.parent)]
+        found = [
+            release_at(place, stack)
+            for place in self.given
+            if not place.wheel or canonical(place.wheel.name.project) in names
+        ]
         found += [toolkit_release(stack, root) for root in self.host.toolkit_roots(stack, Release())]
         for site in site_folders():
             for name in sorted(names):
                 found += [read_release(stack, info.stem.rpartition("-")[2]) for info in dist_infos(site, name)]
         return filter(None, found)
+
+
+def release_at(place: Place, stack: Stack) -> Release | None:
+    """For a place that holds a component which is versioned as its stack is."""
+    if place.wheel:
+        return read_release(stack, place.wheel.name.version.base_version)
+    roots = (place.root, place.root.parent) if place.root else ()
+    return next(filter(None, (toolkit_release(stack, root) for root in roots)), None)
 
 
 def dist_infos(site: Path, distribution: str) -> list[Path]:

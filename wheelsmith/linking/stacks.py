@@ -22,6 +22,10 @@ def plain_name(name: str) -> str:
     return _HASH_SUFFIX.sub("", name.rpartition("/")[2])
 
 
+def has_hash_suffix(name: str) -> bool:
+    return bool(_HASH_SUFFIX.search(name))
+
+
 def abi_of(name: str) -> str:
     return name.partition(".so.")[2].partition(".")[0]
 
@@ -60,6 +64,7 @@ class Component:
             raise ConfigError(f"in the stack `{stack.name}`, `components.{name}.libraries` is missing")
         self.stack, self.name, self.data = stack, name, data
         self.libraries: tuple[str, ...] = data["libraries"]
+        self.follows_releases = data.get("versions") in ("release", "release-or-later")
         self.unmodified: bool = self._inherited("unmodified") or False
 
     def _inherited(self, key: str) -> Any:

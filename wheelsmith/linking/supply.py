@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, cast, get_args
 
 from wheelsmith.errors import OptionError, UsageError
-from wheelsmith.linking.graph import Libc, Link, Provision
+from wheelsmith.linking.graph import Link, Provision
 from wheelsmith.linking.policy import is_system_library
 from wheelsmith.linking.providers import Provider, open_provider
 from wheelsmith.linking.releases import Release, parse_release, read_release, requirement_on
@@ -16,6 +16,7 @@ from wheelsmith.results import Relation, Supplier
 from wheelsmith.wheel import requirements
 from wheelsmith.wheel.filename import WheelName, canonical
 from wheelsmith.wheel.headers import Headers
+from wheelsmith.wheel.platform_tags import Libc
 
 Mode = Literal["copy", "link", "system"]
 _LIBPYTHON = re.compile(r"libpython\d(\.\d+)?[a-z]*\.so[.\d]*")
@@ -72,13 +73,13 @@ class WheelSupply:
     def detect(self, stack: Stack, offered: Iterable[Release]) -> None:
         """Settle `auto`: by the wheel's local label, or else the first release on offer that fits what it links."""
         fitting = self._linked.get(stack, set(stack.majors))
-        labelled = self._labelled(stack)
+        labelled = self.labelled(stack)
         for release in [*([labelled] if labelled else []), *offered]:
             if release.major in fitting:
                 self._releases[stack] = release
                 return
 
-    def _labelled(self, stack: Stack) -> Release | None:
+    def labelled(self, stack: Stack) -> Release | None:
         label = stack.data.get("label")
         found = label and re.search(rf"(?:^|\.)({re.escape(label)}\d+(?:\.\d{{1,2}}(?![^.]))?)", self._label)
         return read_release(stack, found[1]) if found else None
@@ -92,7 +93,7 @@ class WheelSupply:
         """As far as it is known."""
         if stack in self._releases:
             return self._releases[stack]
-        linked, labelled = self._linked.get(stack, set(stack.majors)), self._labelled(stack)
+        linked, labelled = self._linked.get(stack, set(stack.majors)), self.labelled(stack)
         if labelled and labelled.major in linked:
             return labelled
         return Release(next(iter(linked))) if len(linked) == 1 else Release()

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wheelsmith.linking.graph import Binary, Graph, Libc
-from wheelsmith.linking.policy import Policy, is_libc, libc_of, parse_linux_tag, policies, policy_of
+from wheelsmith.linking.graph import Binary, Graph
+from wheelsmith.linking.policy import Policy, is_libc, libc_of, policies, policy_of
+from wheelsmith.wheel.platform_tags import Libc, parse_linux_tag
 
 _FIRST_WITH_PACKED_RELOCATIONS = {"glibc": (2, 36), "musl": (1, 2)}
 # Python builds stopped defining these, so a module that wants them loads on none of the tag's machines.

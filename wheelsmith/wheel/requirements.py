@@ -61,6 +61,10 @@ def _holds_on_linux(requirement: Requirement) -> bool:
         return True
 
 
+def pinned_to_local_versions(metadata: Headers) -> list[str]:
+    return [line for line in metadata.values(FIELD) if re.search(r"==\s*[\w.!]+\+", line.partition(";")[0])]
+
+
 def rewritten(metadata: Headers, project: str, rewrite: Callable[[str], str]) -> Headers:
     return metadata.rewritten(FIELD, lambda line: rewrite(line) if project_of(line) == canonical(project) else line)
 

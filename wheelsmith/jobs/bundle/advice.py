@@ -9,7 +9,9 @@ from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.jobs.bundle.arrangement import Arrangement
 from wheelsmith.linking.finder import Finder
 from wheelsmith.linking.graph import Binary, Graph
+from wheelsmith.linking.loader import search_folders
 from wheelsmith.linking.releases import requirement_on
+from wheelsmith.linking.sources import release_at
 from wheelsmith.linking.stacks import fill
 from wheelsmith.linking.supply import WheelSupply
 from wheelsmith.plan import Plan
@@ -75,9 +77,17 @@ def _warnings(arrangement: Arrangement, contents: Contents) -> Iterator[str]:
         if binary.source and arrangement.is_editable(binary) and _has_checksum(binary):
             yield f"`{member}` is edited, so its FIPS self-test will fail; `--exclude` would use the system's copy"
         for link in arrangement.graph.links[binary]:
+            if link.target and link.relation == "dlopen" and _is_on_its_own(binary, link.target, arrangement):
+                yield f"`{member}` has no path to `{link.name}` and may not be edited, so load that library first"
             if link.supplier == "missing":
                 yield f"`{link.name}` was not found, and `{binary.plain_name}` opens it for some of its features"
     yield from _release_mismatches(arrangement)
+
+
+def _is_on_its_own(binary: Binary, companion: Binary, arrangement: Arrangement) -> bool:
+    """No file of the wheel can load the companion on this library's behalf."""
+    folders = search_folders(binary.facts.links.search_path, arrangement.folder(binary))
+    return arrangement.folder(companion) not in folders and not any(map(arrangement.is_editable, arrangement.binaries))
 
 
 def _has_checksum(copy: Binary) -> bool:
@@ -89,15 +99,23 @@ def _has_checksum(copy: Binary) -> bool:
 
 
 def _release_mismatches(arrangement: Arrangement) -> Iterator[str]:
-    """A companion with the minor in its name shows which release the copies really are."""
     supply = arrangement.supply
+    linked = {supply.stacks.component_of(link.name) for link in arrangement.graph.every_link()}
+    for stack in supply.chosen:
+        release, labelled = supply.release(stack), supply.labelled(stack)
+        if not linked & set(stack.components):
+            yield f"`--{stack.name}` was given, but the wheel links no library of {stack.title}"
+        if labelled and None not in (*labelled, *release) and labelled != release:
+            yield f"the wheel's local label says {stack.title} {labelled}, not {release}"
     for copy in arrangement.copies:
         component = supply.stacks.component_of(copy.plain_name)
-        release = component and supply.release(component.stack)
-        opened = [link.name for link in arrangement.graph.links[copy] if link.relation == "dlopen"]
-        for template in supply.stacks.rule("preload", copy.plain_name):
-            if component and release and opened and fill(template, **release._asdict()) not in (None, *opened):
-                yield f"`{copy.label}` opens `{opened[0]}`, so it is not from {component.stack.title} {release}"
+        if component and component.data.get("versions") == "release" and copy.source:
+            release, actual = supply.release(component.stack), release_at(copy.source.place, component.stack)
+            # A companion with the minor in its name tells where a loose folder does not.
+            opened = [link.name for link in arrangement.graph.links[copy] if link.relation == "dlopen"]
+            expected = {fill(name, **release._asdict()) for name in supply.stacks.rule("preload", copy.plain_name)}
+            if release.minor is not None and (actual not in (None, release) or (opened and expected - set(opened))):
+                yield f"`{copy.label}` is not from {component.stack.title} {release}"
 
 
 def _hints(plan: Plan, arrangement: Arrangement) -> Iterator[str]:

@@ -18,7 +18,7 @@ from wheelsmith.linking.graph import Graph, Target
 from wheelsmith.linking.host import Host
 from wheelsmith.linking.installed import binaries_for, needed_by
 from wheelsmith.linking.places import Candidate, Folder
-from wheelsmith.linking.policy import choose_target, is_libc, parse_linux_tag
+from wheelsmith.linking.policy import choose_target, is_libc
 from wheelsmith.linking.providers import provider_at
 from wheelsmith.linking.resolve import Resolver
 from wheelsmith.linking.sources import Sources
@@ -28,6 +28,7 @@ from wheelsmith.option_kinds import as_path
 from wheelsmith.options import BundleOptions
 from wheelsmith.patterns import PatternUse, literal_start, matches_any
 from wheelsmith.plan import Plan
+from wheelsmith.wheel.platform_tags import parse_linux_tag
 from wheelsmith.workers import Workers
 
 _MOST_SYMBOLS_NAMED = 10
@@ -124,7 +125,7 @@ class Bundle(Job):
 
     def _include(self, resolver: Resolver, finder: Finder, supply: WheelSupply, target: Target) -> None:
         for pattern in self._options.include:
-            if "/" in pattern:
+            if "/" in pattern or as_path(pattern).is_file():
                 paths = _paths_like(pattern)
                 offers = {
                     path.name: finder.take(Candidate(Folder(path.parent, "--include"), str(path))) for path in paths

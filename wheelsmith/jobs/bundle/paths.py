@@ -15,6 +15,7 @@ from wheelsmith.linking.graph import Binary, Link
 from wheelsmith.linking.host import Host
 from wheelsmith.linking.loader import folder_of, search_folders
 from wheelsmith.linking.sources import Sources
+from wheelsmith.linking.stacks import has_hash_suffix
 from wheelsmith.plan import Member, Plan, edited, member_at
 from wheelsmith.results import Change
 from wheelsmith.wheel import layout
@@ -92,7 +93,8 @@ def _wants(binary: Binary, arrangement: Arrangement, provided: Provided) -> _Wan
     preloads: list[str] = []
     graph = arrangement.graph
     # Any library of the package may be the one that opens what the user included.
-    may_open = binary.facts.is_library and arrangement.folder(binary).startswith(layout.SITE)
+    may_open = binary.facts.is_library and not has_hash_suffix(arrangement.file_name(binary))
+    may_open &= arrangement.folder(binary).startswith(layout.SITE)
     included = [link for link in graph.included if may_open and link.target is not binary]
     for link in (*graph.links[binary], *included):
         name = link.name

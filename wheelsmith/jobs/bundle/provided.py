@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 
 from wheelsmith.errors import OptionError
 from wheelsmith.linking.graph import Graph, Link, Provision
-from wheelsmith.linking.releases import Release, only_minor, requirement_on, specifier_for
+from wheelsmith.linking.releases import Release, admitted_minors, requirement_on, specifier_for
 from wheelsmith.linking.stacks import LINUX_MARKER, Component, Stack, fill
 from wheelsmith.linking.supply import WheelSupply
 from wheelsmith.plan import Plan
@@ -55,7 +55,9 @@ class Provided:
         if provision.folder and provision.distribution:
             requirement = self._require(provision.distribution, provision.specifier, component, library)
             majors = self._supply.majors_for(component, library) if component else []
-            return [provision.folder], _installed_release(requirement, majors[0] if majors else None)
+            return [provision.folder], _installed_release(
+                requirement, component, majors[0] if len(majors) == 1 else None
+            )
         assert component
         release = self._release(component, library, provision.distribution)
         distribution = component.distribution(release.major)
@@ -66,7 +68,7 @@ class Provided:
             )
         requirement = self._require(distribution, specifier_for(component, release, library), component, library)
         folders = [layout.join(layout.SITE, folder) for folder in component.folders(release.major)]
-        return folders, _installed_release(requirement, release.major)
+        return folders, _installed_release(requirement, component, release.major)
 
     def _release(self, component: Component, library: str, distribution: str | None) -> Release:
         """A distribution that the user named may settle the major."""
@@ -127,5 +129,14 @@ class Provided:
         return plan._replace(metadata=metadata).hinting(*dict.fromkeys(self._hints))
 
 
-def _installed_release(requirement: Requirement, major: int | None) -> Release:
-    return Release(major, None if major is None else only_minor(requirement.specifier, major))
+def _installed_release(requirement: Requirement, component: Component | None, major: int | None) -> Release:
+    """What pip will install, for a component whose versions are those of its stack."""
+    if component is None or major is None or not component.follows_releases:
+        return Release(major)
+    minors = admitted_minors(requirement.specifier, major)
+    if not minors:
+        raise OptionError(
+            f"the wheel links {component.stack.title} {major}, but requires `{requirement}`",
+            hint=f"Drop that with `--drop-requires {requirement.name}`, and the right one is added",
+        )
+    return Release(major, minors.pop() if len(minors) == 1 else None)

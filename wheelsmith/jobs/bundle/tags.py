@@ -2,10 +2,11 @@
 
 from wheelsmith.errors import OptionError, PlatformTagError
 from wheelsmith.linking.graph import Graph
-from wheelsmith.linking.policy import parse_linux_tag, policy_of
+from wheelsmith.linking.policy import policy_of
 from wheelsmith.linking.verdict import Judge
 from wheelsmith.options import BundleOptions
 from wheelsmith.plan import Plan
+from wheelsmith.wheel.platform_tags import parse_linux_tag
 
 
 def parse_plat(text: str | None) -> str | None:

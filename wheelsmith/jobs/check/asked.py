@@ -9,6 +9,7 @@ from wheelsmith.archive.format import STORED
 from wheelsmith.contents import Contents, reading_elf
 from wheelsmith.elf.image import Image
 from wheelsmith.elf.symbols import defined_names
+from wheelsmith.errors import OptionError
 from wheelsmith.jobs.check.findings import finding
 from wheelsmith.jobs.gpu import summed
 from wheelsmith.opening import Wheel
@@ -38,6 +39,11 @@ class AskedRules:
     def __init__(self, options: CheckOptions) -> None:
         self._max_size = None if options.max_size is None else parse_size(options.max_size)
         self._gpu = split_list(options.require_gpu)
+        for target in self._gpu:
+            if not re.match(r"(sm|compute|lto)_[0-9]|gfx[0-9]", target):
+                raise OptionError(
+                    f"`{target}` is not a GPU target", hint="Write it as `sm_90a`, `compute_90` or `gfx942`"
+                )
         self._symbols = [
             (wanted, *split_pair(flag, text, "GLOB=SYMBOL"))
             for wanted, flag, texts in (

@@ -10,13 +10,14 @@ from wheelsmith.jobs.check.findings import finding
 from wheelsmith.limits import MIB
 from wheelsmith.linking.graph import Binary, Link
 from wheelsmith.linking.installed import Installed
-from wheelsmith.linking.loader import ORIGIN, is_extension_module
-from wheelsmith.linking.policy import parse_linux_tag
+from wheelsmith.linking.loader import ORIGIN, is_extension_module, search_folders
 from wheelsmith.linking.stacks import plain_name
 from wheelsmith.linking.symbols import missing_symbols
 from wheelsmith.linking.verdict import Judge
 from wheelsmith.results import Finding
-from wheelsmith.wheel.layout import installed_path
+from wheelsmith.wheel.filename import canonical
+from wheelsmith.wheel.layout import SITE, installed_path
+from wheelsmith.wheel.platform_tags import parse_linux_tag
 
 _OTHER_SYSTEMS = (".dll", ".pyd", ".dylib", ".exe")
 _LARGEST_STUB = 2 * MIB
@@ -63,11 +64,26 @@ def _unsupplied(installed: Installed) -> Iterator[Finding]:
             yield finding("links-libpython", f"`{binary.label}` needs `{link.name}`", binary.label)
         if link.supplier == "missing" and link.relation in ("needed", "dlopen"):
             code = "missing-library" if link.relation == "needed" else "missing-companion"
+            if project := _likely_provider(binary, link, installed):
+                code, link = "unverified-library", link._replace(why=f"only {project}, which it requires, can have it")
             needers.setdefault((code, link), []).append(binary)
     for (code, link), (first, *others) in needers.items():
         who = f"`{first.label}`" + (f" and {len(others)} more" if others else "")
         verb = ("need" if link.relation == "needed" else "open") + "s" * (not others)
         yield finding(code, f"{who} {verb} `{link.name}`, and {link.why}", first.label)
+
+
+def _likely_provider(binary: Binary, link: Link, installed: Installed) -> str | None:
+    """A required project that the file's search path names, as `PyQt6/Qt6/lib` does PyQt6-Qt6."""
+    if installed.supply.stacks.component_of(link.name):
+        return None
+    for folder in search_folders(binary.facts.links.search_path, binary.folder):
+        top, *rest = re.findall(r"[a-z0-9]+", folder.removeprefix(SITE).lower()) or [""]
+        for requirement in installed.supply.requirements:
+            first, *others = canonical(requirement.name).split("-")
+            if first == top and all(word in rest or word in link.name.lower() for word in others):
+                return requirement.name
+    return None
 
 
 def _unreached(contents: Contents, installed: Installed) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from wheelsmith.results import Finding, Level
 
 CODES: dict[str, tuple[Level, str]] = {
-    "invalid-wheel": ("error", "Build the wheel again"),
+    "invalid-wheel": ("error", "Make sure that this is the wheel, and that it is complete"),
     "zip-framing": ("error", "`wheelsmith retag` with no options rewrites the archive"),
     "damaged-member": ("error", "Build or download the wheel again"),
     "record": ("error", "`wheelsmith retag` with no options mends RECORD"),
@@ -16,7 +16,7 @@ CODES: dict[str, tuple[Level, str]] = {
     ),
     "missing-library": (
         "error",
-        "Run `wheelsmith bundle`, or say what supplies it with `--provided-by` or `--exclude`",
+        "Run `wheelsmith bundle`, or say what supplies it with `--provided-by`, `--exclude` or `--mode`",
     ),
     "missing-companion": ("error", "`wheelsmith bundle` adds what a vendor's library opens at run time"),
     "missing-data": ("error", "Bundle the library from a complete installation"),
@@ -26,13 +26,15 @@ CODES: dict[str, tuple[Level, str]] = {
     "bundled-stub": ("error", "Replace it with the real library: a stub only serves the linker"),
     "misaligned-segment": ("error", "Link it again, and strip it before any tool edits it"),
     "executable-stack": ("error", "If it needs none, use `wheelsmith edit --clear-execstack`"),
-    "too-large": ("error", "Drop GPU targets, or use `wheelsmith bundle --mode link`"),
+    "too-large": ("error", "`wheelsmith inspect` shows where the bytes go"),
     "required-symbol": ("error", "Check the compiler's ABI and visibility flags"),
     "forbidden-symbol": ("error", "Check what is linked statically"),
     "missing-gpu-target": ("error", "Add the target to the build"),
     "pypi": ("error", "PyPI would refuse this upload; `wheelsmith retag` can mend names, versions and tags"),
     "file-name": ("warning", "Rename it, or let any wheelsmith writer do so"),
     "unreachable-library": ("warning", "`wheelsmith bundle` gives each file its own search path"),
+    "unverified-library": ("warning", "Pass that project's wheel with `--provided-by` to make sure"),
+    "local-pin": ("warning", "Strip the labels of the whole release in one call of `wheelsmith retag`"),
     "links-libpython": ("warning", "`wheelsmith bundle` removes the need: many Pythons have no such library"),
     "unsafe-rpath": ("warning", "`wheelsmith bundle` removes such entries"),
     "duplicate-runtime": ("warning", "Keep one copy, under its own name: see `--keep-name`"),

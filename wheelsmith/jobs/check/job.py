@@ -73,6 +73,6 @@ def _mismatches(path: Path, required: dict[Path, _Requirements]) -> Iterator[Fin
     for other, (release, lines) in required.items():
         if path in required and release == required[path][0] and (differing := lines ^ required[path][1]):
             yield finding(
-                "release-mismatch", f"its requirements differ from those of `{other.name}`, as in `{min(differing)}`"
+                "release-mismatch", f"its requirements differ from those of `{other}`, as in `{min(differing)}`"
             )
             return

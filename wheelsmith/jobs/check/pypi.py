@@ -19,6 +19,8 @@ _PLAIN_LINUX_ACCEPTED = frozenset({"linux_armv6l", "linux_armv7l"})
 def findings(wheel: Wheel, size_is_settled: bool) -> Iterator[Finding]:
     """A project with a raised limit gives it as `--max-size`."""
     yield from (finding("pypi", text) for text in (*_name_faults(wheel), *_metadata_faults(wheel)))
+    for line in requirements.pinned_to_local_versions(wheel.metadata):
+        yield finding("local-pin", f"nothing on PyPI can satisfy `{line}`")
     unpacked = sum(entry.size for entry in wheel.entries.values())
     if unpacked > max(_FREE_EXPANSION, _MOST_EXPANSION * wheel.file.size):
         yield finding("pypi", f"it expands {unpacked // wheel.file.size} times, and the limit is {_MOST_EXPANSION}")

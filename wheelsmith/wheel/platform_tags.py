@@ -1,0 +1,28 @@
+"""Linux platform tags (PEP 600 and PEP 656)."""
+
+import re
+from typing import Literal, NamedTuple
+
+Libc = Literal["glibc", "musl"]
+_LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
+_TAG = re.compile(r"(?:(manylinux|musllinux)_(\d{1,3})_(\d{1,3})|(manylinux(?:1|2010|2014))|linux)_([a-z]\w*)")
+_SAME_ELF_MACHINE = {"armv6l": "armv7l", "armv8l": "armv7l", "i386": "i686"}
+
+
+class LinuxTag(NamedTuple):
+    """`libc` and `version` are None for a plain `linux_*` tag."""
+
+    architecture: str
+    libc: Libc | None
+    version: tuple[int, int] | None
+
+
+def parse_linux_tag(tag: str) -> LinuxTag | None:
+    found = _TAG.fullmatch(tag)
+    if not found:
+        return None
+    family, major, minor, legacy, architecture = found.groups()
+    architecture = _SAME_ELF_MACHINE.get(architecture, architecture)
+    if family:
+        return LinuxTag(architecture, "musl" if family == "musllinux" else "glibc", (int(major), int(minor)))
+    return LinuxTag(architecture, "glibc", _LEGACY[legacy]) if legacy else LinuxTag(architecture, None, None)
