@@ -14,7 +14,7 @@ import wheelsmith
 from fixtures import native
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, members_of
-from tests.support import Environment, bundle, copied, dynamic, linked, need, refused, run, write
+from tests.support import Environment, bundle, copied, dynamic, edit, linked, need, refused, run, write
 from wheelsmith import ElfError, MissingLibraryError, OptionError
 
 CALLS_DEP = calling("ext", "dep")
@@ -289,3 +289,78 @@ def test_a_later_addition_uses_the_copy_that_the_wheel_has(dep):
     first = bundle(linked(dep, source=opening("ext", "libplug.so", "plug")), sources="host")
     second = bundle(first.path, include=plugin, build=1)
     assert (copied(second), second.changes[1:], Environment(second).call()) == (["libplug.so"], (), 42)
+
+
+def test_of_two_libraries_in_the_wheel_the_loaders_choice_stays():
+    files = {
+        f"demo/{kind}/libleaf.so": library(f"build/{kind}/libleaf.so", returning("leaf", value))
+        for kind, value in (("a", 1), ("z", 40))
+    }
+    files["demo/libmid.so"] = mid = library("build/libmid.so", calling("mid", "leaf"), "build/z/libleaf.so")
+    result = bundle(linked(mid, source=calling("ext", "mid"), files=files, rpath="$ORIGIN:$ORIGIN/z"))
+    assert "nearest of several" in bundle(linked(mid, files=files, rpath="$ORIGIN"), wheel_dir="guess").warnings[0]
+    assert (result.warnings, Environment(result).call()) == ((), 42)
+
+
+def test_each_file_gets_the_library_that_its_own_path_led_to(tmp_path):
+    files = {}
+    for name, value in (("a", 10), ("b", 20), ("c", 10)):
+        dep = library(tmp_path / f"host/{name}/libdep.so", returning("dep", value))
+        files[f"demo/{name}.so"] = library(f"build/{name}.so", CALLS_DEP, dep, runpath=dep.parent)
+    environment = Environment(bundle(linked(dep, source=CALLS_DEP, files=files, member="demo/0.so")))
+    assert [environment.call(member=f"demo/{name}.so") for name in "0abc"] == [11, 11, 21, 11]
+
+
+def test_include_looks_in_every_source_and_along_the_builds_path(tmp_path):
+    library("one/libplug_a.so"), library("two/deep/libplug_b.so")
+    assert copied(bundle(linked(), sources=["one", "two"], include="libplug_*")) == ["libplug_a.so", "libplug_b.so"]
+    assert copied(bundle(linked(), include="two/**/*.so")) == ["libplug_b.so"]
+    library("host/libplug.so", returning("plug", 7))
+    source = opening("get", "libplug.so", "plug") + "int main(void) { return get(); }"
+    tool = native.compile_c("tool", source, f"-Wl,-rpath,{tmp_path}/host")
+    result = bundle(make_wheel("dist", {"demo/tool": tool}), include="libplug.so")
+    assert subprocess.run([Environment(result).site / "demo/tool"]).returncode == 7
+
+
+def test_a_library_in_scripts_moves_with_its_program(dep):
+    mid = library("build/libmid.so", calling("mid", "dep"), dep)
+    app = native.compile_c(
+        "app", "int mid(void); int main(void) { return mid(); }", mid, "-Wl,-rpath,$ORIGIN,-rpath-link,host"
+    )
+    files = {"demo-1.0.data/scripts/app": app.read_bytes(), "demo-1.0.data/scripts/libmid.so": mid}
+    result = bundle(make_wheel("dist", files), sources="host")
+    assert subprocess.run([Environment(result).root / "bin/app"], env={}).returncode == 42
+
+
+def test_the_wheels_own_libz_wins_where_the_build_pointed_at_it(tmp_path):
+    own = library("build/libz.so.1", returning("dep", 41))
+    wheel = linked(own, source=CALLS_DEP, runpath=tmp_path / "build", files={"demo/lib/libz.so.1": own})
+    assert Environment(bundle(wheel)).call() == 42
+
+
+def test_a_stub_in_the_wheel_is_not_taken_for_the_library(dep):
+    wheel = linked(
+        dep, source=CALLS_DEP, files={"demo/stubs/libdep.so.1": library("stub/libdep.so.1", returning("dep", 0))}
+    )
+    assert Environment(bundle(wheel, sources="host")).call() == 42
+
+
+def test_a_programs_libraries_keep_libpython():
+    embedder = library("host/libembed.so", "", library("host/libpython3.12.so.1.0"))
+    program = native.compile_c("app", "int main(){}", embedder, "-Wl,-rpath-link,host")
+    result = bundle(make_wheel("dist", {"demo/app": program}), sources="host")
+    assert dynamic(result, result.copied[0].member)["needed"] == ["libpython3.12.so.1.0"]
+
+
+def test_strip_drops_no_payload_and_repeats_nothing(built):
+    first = bundle(built, strip=True)
+    assert bundle(first.path, strip=True, wheel_dir="again").path.read_bytes() == first.path.read_bytes()
+    wheel = make_wheel("other", {"demo/a.so": library("a.so").read_bytes() + b"payload"})
+    refused(ElfError, "ends in 7 bytes", wheelsmith.bundle, wheel, strip=True)
+
+
+def test_the_sbom_follows_later_edits(dep):
+    first = bundle(linked(dep), sources="host", include=library("host/libmore.so"))
+    members = members_of(edit(first.path, set_rpath="libdep*=$ORIGIN/x", remove="libmore.so", wheel_dir="later").path)
+    (component,) = json.loads(members["demo-1.0.dist-info/sboms/wheelsmith.cdx.json"])["components"]
+    assert component["hashes"][0]["content"] == hashlib.sha256(members[component["bom-ref"]]).hexdigest()

@@ -308,3 +308,21 @@ def test_releases_that_disagree():
 def test_nvrtc_with_nothing_to_load_its_builtins_is_pointed_out(pure):
     result = bundle(pure, include=model_nvrtc("host"), defects=["missing-companion"])
     assert "load that library first" in result.warnings[0]
+
+
+def test_an_unmodified_library_reaches_another_wheels():
+    jit = library("build/libnvJitLink.so.13", returning("jit", 40))
+    cusparse = library("host/libcusparse.so.12", calling("sparse", "jit"), jit, runpath="$ORIGIN")
+    nvidia = make_wheel("wheels", {"nvidia/cu13/lib/libnvJitLink.so.13": jit}, name="nvidia-nvjitlink", version="13.0")
+    result = bundle(linked(cusparse, source=calling("ext", "sparse")), sources="host", provided_by=nvidia)
+    assert Environment(result, nvidia).call() == 42
+
+
+def test_the_projects_own_library_may_have_a_name_like_nvidias(dep):
+    result = bundle(linked(dep, source=calling("ext", "dep"), member="demo/libcudnn_glue.so"), sources="host")
+    assert Environment(result).call(member="demo/libcudnn_glue.so") == 42
+
+
+def test_including_in_link_mode_adds_path_and_requirement():
+    result = bundle(linked(), cuda="13.0", mode="link", include="libcudart.so.13")
+    assert (dynamic(result)["rpath"], len(requirements(result))) == ("$ORIGIN/../nvidia/cu13/lib", 1)

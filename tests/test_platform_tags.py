@@ -190,3 +190,10 @@ def test_debians_libraries_come_with_their_package_and_licence():
     environment = Environment(result)
     assert (environment.call() > 0, len(environment.loaded)) == (True, len(copied(result)) + 1)
     assert dynamic(result)["needed"][0].startswith("libxslt-")
+
+
+def test_a_helper_for_another_libc_is_data():
+    need("musl-gcc")
+    helper = native.compile_c("helper", "int main(){}", compiler="musl-gcc")
+    result = bundle(linked(source=MEMCPY, files={"demo/helper": helper, "demo/two.so": library("two.so")}))
+    assert ("manylinux_2_17_x86_64" in platforms(result), "`demo/helper`" in result.warnings[0]) == (True, True)

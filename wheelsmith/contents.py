@@ -73,15 +73,21 @@ def read_gpu_code(name: str, blob: Blob, workers: Workers) -> dict[str, int]:
         return gpu_targets(reader, lambda: workers.advance(0))
 
 
-def read_blob(name: str, blob: Blob, hashed: bool, elf: bool, workers: Workers) -> tuple[Digest | None, Facts | None]:
+def read_blob(name: str, blob: Blob, hashing: bool, elf: bool, workers: Workers) -> tuple[Digest | None, Facts | None]:
     """Reading the facts right after hashing finds the tables cached, or a checkpoint away."""
     with blob.open() as reader:
-        digest = digest_of(reader.chunks(), blob.size, workers) if hashed else None
+        digest = digest_of(reader.chunks(), blob.size, workers) if hashing else None
         if digest and isinstance(blob, Entry):
             blob.ensure_intact(digest.size, digest.crc)
         facts = facts_of(name, reader) if elf else None
-    workers.advance(0 if hashed else blob.size)
+    workers.advance(0 if hashing else blob.size)
     return digest, facts
+
+
+def hashed(name: str, blob: Blob, workers: Workers) -> Digest:
+    digest, _ = read_blob(name, blob, True, False, workers)
+    assert digest
+    return digest
 
 
 def scan(wheel: Wheel, workers: Workers, *, verify: bool, elf: bool, gpu: bool = False) -> Contents:

@@ -1,7 +1,8 @@
 """A wheel to be written, as data. Jobs take a plan and return another, so any mix of them is one pass."""
 
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 from wheelsmith.archive.blob import Blob, Memory, Patched
@@ -85,17 +86,22 @@ def unchanged(contents: Contents) -> Plan:
     return Plan(wheel, wheel.name, wheel.metadata, wheel.wheel_file, members, warnings=tuple(warnings))
 
 
-def edited(name: str, blob: Blob, edit: Edit) -> Blob:
-    """An ELF file with an edit made and read back; the same object if there was nothing to change."""
+@contextmanager
+def editing(name: str) -> Iterator[None]:
     try:
-        with blob.open() as reader:
-            writes = plan_edit(reader, edit)
-            if not writes:
-                return blob
-            patched = Patched(blob, writes)
-            verify_edit(patched.over(reader), edit)
+        yield
     except ElfError as error:
         raise ElfError(f"`{name}` cannot be edited: {error.cause}", hint=error.hint) from error
+
+
+def edited(name: str, blob: Blob, edit: Edit) -> Blob:
+    """An ELF file with an edit made and read back; the same object if there was nothing to change."""
+    with blob.open() as reader, editing(name):
+        writes = plan_edit(reader, edit)
+        if not writes:
+            return blob
+        patched = Patched(blob, writes)
+        verify_edit(patched.over(reader), edit)
     return patched
 
 

@@ -1,6 +1,7 @@
 """Size, CRC and SHA-256 of a stream, in one pass."""
 
 import hashlib
+from base64 import urlsafe_b64decode
 from binascii import b2a_base64
 from collections import deque
 from collections.abc import Iterable
@@ -21,6 +22,10 @@ class Digest(NamedTuple):
     size: int
     crc: int
     sha256: str
+
+    @property
+    def hex(self) -> str:
+        return urlsafe_b64decode(self.sha256 + "=").hex()
 
 
 def encode_hash(digest: bytes) -> str:

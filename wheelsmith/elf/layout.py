@@ -89,7 +89,7 @@ class Layout:
 
     def _append_segment(self, new_strings: bytes, move_dynamic: bool) -> None:
         image = self._image
-        self._refuse_payload()
+        refuse_payload(image)
         smallest_page = 1 << 16 if self._header.machine in _LARGE_PAGE_MACHINES else _PAGE
         alignment = max(smallest_page, *(load.align for load in image.loads))
         top = align_up(max(load.vaddr + load.memsz for load in image.loads), alignment)
@@ -120,25 +120,6 @@ class Layout:
         self._header = self._header._replace(phnum=len(self._segments))
         self._point_at_program_headers()
         self._move_section_names()
-
-    def _refuse_payload(self) -> None:
-        """Some programs find a payload by seeking from their own end."""
-        image = self._image
-        if not image.sections:
-            return
-        explained = max(
-            image.header.shoff + len(image.sections) * self._formats.section.size,
-            *(segment.offset + segment.filesz for segment in image.segments),
-            *(section.offset + section.size for section in image.sections[1:] if section.type != elf.SHT_NOBITS),
-        )
-        extra = image.source.size - explained
-        last = image.source.read(max(explained, image.source.size - _PAGE), _PAGE)
-        # patchelf pads with these two.
-        if last.strip(b"\0X"):
-            raise ElfError(
-                f"it ends in {extra:,} bytes that are no part of the ELF file, and that an edit would bury",
-                hint="Give it the right RPATH and NEEDED entries before the payload is appended",
-            )
 
     def _make_room(self, count: int) -> list[_Block]:
         """Free `count` program headers, and return what must move for that."""
@@ -269,3 +250,22 @@ def _merge(blocks: list[_Block]) -> list[_Block]:
             block = _Block(first.start, max(first.end, block.end), max(first.alignment, block.alignment))
         merged.append(block)
     return merged
+
+
+def refuse_payload(image: Image) -> None:
+    """Some programs find a payload by seeking from their own end."""
+    if not image.sections:
+        return
+    explained = max(
+        image.header.shoff + len(image.sections) * image.formats.section.size,
+        *(segment.offset + segment.filesz for segment in image.segments),
+        *(section.offset + section.size for section in image.sections[1:] if section.type != elf.SHT_NOBITS),
+    )
+    extra = image.source.size - explained
+    last = image.source.read(max(explained, image.source.size - _PAGE), _PAGE)
+    # patchelf pads with these two.
+    if last.strip(b"\0X"):
+        raise ElfError(
+            f"it ends in {extra:,} bytes that are no part of the ELF file, and that an edit would bury or drop",
+            hint="Give it the right RPATH and NEEDED entries before the payload is appended",
+        )

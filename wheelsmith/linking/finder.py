@@ -48,6 +48,9 @@ class Finder:
                 return names
         return []
 
+    def names_given(self, pattern: str) -> list[str]:
+        return [name for place in self._sources.given for name in filter_names(place.names(), pattern)]
+
     def names_on_offer(self) -> list[str]:
         return [name for place in self._places("", None, False) for name in place.names()]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from wheelsmith.contents import Contents
 from wheelsmith.linking.graph import Binary, Graph, Link, Target
 from wheelsmith.linking.loader import unreached
-from wheelsmith.linking.policy import choose_target
+from wheelsmith.linking.policy import choose_target, libc_of
 from wheelsmith.linking.resolve import Resolver
 from wheelsmith.linking.supply import Supply, WheelSupply
 from wheelsmith.wheel import layout
@@ -33,11 +33,11 @@ class Installed(NamedTuple):
 
 
 def binaries_for(contents: Contents, target: Target) -> list[Binary]:
-    """Files for other architectures are data: no process that imports the wheel can load them."""
+    """Files for another architecture or libc are data: no process that imports the wheel can load them."""
     return [
-        Binary(name, contents.wheel.entries[name], facts)
+        Binary(name, contents.wheel.entries[name], facts, contents.digests.get(name))
         for name, facts in contents.binaries.items()
-        if facts.architecture == target.architecture
+        if facts.architecture == target.architecture and libc_of(facts) in (None, target.libc)
     ]
 
 

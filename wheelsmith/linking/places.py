@@ -51,7 +51,7 @@ class Candidate(NamedTuple):
         return self.place.wheel.entries[self.path] if self.place.wheel else DiskFile(Path(self.real_path))
 
     def is_stub(self) -> bool:
-        return any(Path(path).parent.name in NEVER_A_SOURCE for path in (self.path, self.real_path))
+        return is_stub_path(self.path) or is_stub_path(self.real_path)
 
     def siblings(self) -> Place:
         if self.place.wheel:
@@ -76,6 +76,12 @@ class Candidate(NamedTuple):
             }:
                 return found
         return {}
+
+
+def is_stub_path(path: str) -> bool:
+    """Only the nearest folders count: a whole project may well lie below one called `compat`."""
+    *_, above, parent, _ = "", "", *path.split("/")
+    return parent in NEVER_A_SOURCE or above == "stubs"
 
 
 def follow_links(path: Path, sysroot: Path | None) -> Path:

@@ -1,60 +1,27 @@
 """Follows every need of a wheel's binaries to whoever supplies it. `bundle`, `inspect` and `check` share this."""
 
-import posixpath
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING
 
-from wheelsmith.linking import loader
 from wheelsmith.linking.companions import Request, companions
 from wheelsmith.linking.graph import Binary, Graph, Link, Target
-from wheelsmith.linking.stacks import has_hash_suffix, plain_name
+from wheelsmith.linking.policy import is_libc
+from wheelsmith.linking.stacks import plain_name
 from wheelsmith.linking.supply import WheelSupply
+from wheelsmith.linking.wheel_index import WheelIndex
 from wheelsmith.workers import Workers
 
 if TYPE_CHECKING:
     from wheelsmith.linking.finder import Finder
 
 
-class _WheelIndex:
-    def __init__(self, binaries: Iterable[Binary]) -> None:
-        self.by_place: dict[str, Binary] = {}
-        self.by_file_name: dict[str, list[Binary]] = {}
-        self._by_soname: dict[str | None, list[Binary]] = {}
-        self._by_stem: dict[str, list[Binary]] = {}
-        for binary in binaries:
-            if binary.facts.is_dynamic and binary.source is None:
-                self.by_place[f"{binary.folder}/{binary.file_name}"] = binary
-                self.by_file_name.setdefault(binary.file_name, []).append(binary)
-                self._by_soname.setdefault(binary.facts.links.soname, []).append(binary)
-                self._by_stem.setdefault(binary.plain_name.partition(".so")[0], []).append(binary)
-
-    def on_path(self, name: str, needer: Binary) -> Binary | None:
-        if needer.source:
-            return None
-        if "/" in name:
-            return self.by_place.get(loader.folder_of(name, needer.folder) or "")
-        folders = loader.search_folders(needer.facts.links.search_path, needer.folder)
-        return next(filter(None, (self.by_place.get(f"{folder}/{name}") for folder in folders)), None)
-
-    def by_name(self, name: str, needer: Binary | None) -> Binary | None:
-        """The nearest file of that name, whether or not a path leads to it."""
-        return _nearest(self.by_file_name.get(name.rpartition("/")[2], []), needer)
-
-    def by_alias(self, request: Request, needer: Binary | None, renamed_too: bool) -> Binary | None:
-        """The nearest that answers to the name by its SONAME, or did before a repair tool renamed it."""
-        name = request.name.rpartition("/")[2]
-        if found := self._by_soname.get(name):
-            return _nearest(found, needer)
-        namesakes = self._by_stem.get(name.partition(".so")[0], []) if renamed_too else []
-        fitting = (b for b in namesakes if b is not needer and f"{b.plain_name}.".startswith(f"{name}."))
-        return _nearest([b for b in fitting if _is_bare(request) or has_hash_suffix(b.file_name)], needer)
+# A name, and the build machine's folders that its needer searches.
+_Search = tuple[str, tuple[str, ...]]
+GUESSED = "the nearest of several different files in the wheel"
 
 
-def _nearest(binaries: list[Binary], needer: Binary | None) -> Binary | None:
-    near = needer.folder if needer else "/"
-    return max(binaries, key=lambda binary: len(posixpath.commonpath([binary.folder, near])), default=None)
+def _build_folders(binary: Binary) -> tuple[str, ...]:
+    return tuple(entry for entry in binary.facts.links.search_path if entry.startswith("/"))
 
 
 def _is_bare(request: Request) -> bool:
@@ -69,25 +36,37 @@ class Resolver:
         self, own: list[Binary], target: Target, supply: WheelSupply, workers: Workers, finder: "Finder | None" = None
     ) -> None:
         self._supply, self._workers, self._finder = supply, workers, finder
-        self._index = _WheelIndex(own)
+        self._index = WheelIndex(own)
         self._graph = Graph(target, {}, [])
         self._level = list(own)
-        self._found: dict[str, Binary | None] = {}
+        self._found: dict[_Search, Binary] = {}
+        self._first_found: dict[str, Binary] = {}
         self._by_content: dict[object, Binary] = {}
         self._needed: set[str] = set()
 
-    def names_inside(self, pattern: str) -> list[str]:
-        return [name for name in self._index.by_file_name if fnmatchcase(name, pattern)]
+    def names_to_include(self, pattern: str) -> list[str]:
+        assert self._finder
+        outside = self._finder.names_given(pattern)
+        for opener in self._openers():
+            outside = outside or self._finder.names_like(pattern, opener)
+        return sorted({*self._index.names_like(pattern), *outside})
 
     def include(self, name: str, found: Binary | None = None) -> bool:
         """Add a library that the wheel loads by name, and say whether there is one."""
-        target = self._index.by_name(name, None) or self._index.by_alias(Request(name, "dlopen"), None, True)
-        if target is None and self._finder:
-            found = found or self._search(self._finder, None, Request(name, "dlopen"))
-            target = self._found[name] = found and self._adopt(found, None)
-        if target:
-            self._graph.included.append(Link(name, "dlopen", "host" if target.source else "wheel", "--include", target))
-        return target is not None
+        request = Request(name, "dlopen")
+        link = self._in_wheel_or_elsewhere(None, request) if found is None or self._index.by_name(name, None) else None
+        if link is None and self._finder:
+            for opener in self._openers():
+                found = found or self._search(self._finder, opener, request)
+            link = Link(name, "dlopen", "host", "", self._adopt(found, None)) if found else None
+        if link:
+            self._graph.included.append(link._replace(why="--include") if link.target else link)
+        return link is not None
+
+    def _openers(self) -> list[Binary | None]:
+        """One file for each search path that dlopen may have used on the build machine."""
+        by_folders = {_build_folders(binary): binary for binary in self._level if binary.source is None}
+        return [*(binary for folders, binary in by_folders.items() if folders), None]
 
     def resolve(self) -> Graph:
         """Level by level, so that the libraries of one level are read on all cores."""
@@ -122,7 +101,7 @@ class Resolver:
         return [ready.get(binary) or requests_of(binary) for binary in level]
 
     def _names_like(self, needer: Binary, pattern: str, beside_only: bool) -> list[str]:
-        inside = self.names_inside(pattern)
+        inside = self._index.names_like(pattern)
         if self._finder is None or (inside and not needer.source):
             return inside
         return sorted({*inside, *self._finder.names_like(pattern, needer, beside_only)})
@@ -134,13 +113,24 @@ class Resolver:
         if included := next((link for link in self._graph.included if link.name == name), None):
             return included._replace(relation=relation)
         if link := self._supply.never_bundled(name, relation, self._graph.target.libc):
+            # A file that the build pointed at some folder may well mean the wheel's own libz, not the system's.
+            is_own = self._finder and link.supplier == "system" and not is_libc(name) and _build_folders(needer)
+            if not (is_own and self._index.by_name(name, needer)):
+                return link
+        return self._in_wheel_or_elsewhere(needer, request)
+
+    def _in_wheel_or_elsewhere(self, needer: Binary | None, request: Request) -> Link | None:
+        name, relation = request
+        found = self._index.by_name(name, needer)
+        if not found and (link := self._supply.from_elsewhere(name, relation)):
             return link
-        target = self._index.by_name(name, needer)
-        if target is None and (link := self._supply.from_elsewhere(name, relation)):
-            return link
-        can_rename = not self._supply.stacks.is_unmodified(needer.file_name)
-        target = target or self._index.by_alias(request, needer, renamed_too=can_rename)
-        return Link(name, relation, "wheel", "in the wheel", target) if target else None
+        found = found or self._index.by_soname(name, needer)
+        if not (needer and self._supply.stacks.is_unmodified(needer.file_name)):
+            found = found or self._index.by_former_name(name, needer, any_version=_is_bare(request))
+        if not found:
+            return None
+        is_guess = len({(one.blob.size, one.digest) for one in found}) > 1
+        return Link(name, relation, "wheel", GUESSED if is_guess else "in the wheel", found[0])
 
     def _is_host_matter(self, needer: Binary, request: Request) -> bool:
         """An optional plugin's needs, such as MPI, are the user's to install. Its own stack's are still ours."""
@@ -150,16 +140,29 @@ class Resolver:
             return False
         return stacks.component_of(plain_name(request.name)) is None
 
+    def _search_key(self, needer: Binary, request: Request) -> _Search:
+        return request.name, _build_folders(needer.chain()[0])
+
     def _search_all(self, requests: list[tuple[Binary, Request]]) -> None:
         finder = self._finder
-        firsts: dict[str, tuple[Binary, Request]] = {}
+        if finder is None:
+            return
+        firsts: dict[_Search, tuple[Binary, Request]] = {}
         for needer, request in requests:
-            if request.name not in self._found:
-                firsts.setdefault(request.name, (needer, request))
-        if finder:
-            results = self._workers.map(lambda pair: self._search(finder, *pair), firsts.values())
-            for (needer, request), found in zip(firsts.values(), results, strict=True):
-                self._found[request.name] = found and self._adopt(found, needer)
+            if (key := self._search_key(needer, request)) not in self._found:
+                firsts.setdefault(key, (needer, request))
+        # Those with a path go first: in one process, a file with none gets what they loaded.
+        for has_path in (True, False):
+            batch = [
+                key for key in firsts if bool(key[1]) == has_path and (has_path or key[0] not in self._first_found)
+            ]
+            results = self._workers.map(lambda key: self._search(finder, *firsts[key]), batch)
+            for key, found in zip(batch, results, strict=True):
+                # Files with different paths may mean different libraries, but a vendor's name stands for one.
+                is_vendors = self._supply.stacks.component_of(key[0]) is not None
+                if found and not (is_vendors and key[0] in self._first_found):
+                    self._found[key] = self._adopt(found, firsts[key][0])
+                    self._first_found.setdefault(key[0], self._found[key])
 
     def _search(self, finder: "Finder", needer: Binary | None, request: Request) -> Binary | None:
         found = finder.find(request.name, needer, beside_first=request.relation in ("dlopen", "plugin"))
@@ -179,7 +182,8 @@ class Resolver:
 
     def _after_search(self, needer: Binary, request: Request) -> Link:
         name, relation = request
-        if (target := self._found.get(name)) and target.source:
+        target = self._found.get(self._search_key(needer, request)) or self._first_found.get(name)
+        if target and target.source:
             return Link(name, relation, "host", f"found by {target.source.place.kind}", target)
         if self._is_host_matter(needer, request):
             return Link(name, relation, "user", f"only the optional plugin {needer.plain_name} needs it")

@@ -139,6 +139,7 @@ _STACK = _table(
         "format": _of_type(int, "a whole number"),
         "majors": _list_of(_of_type(int, "a list of whole numbers")),
         "provided": _flag,
+        "always-copied": _flag,
         "keep-names-on": _map_of(_texts),
         "toolkit": _table(_TOOLKIT),
         "components": _map_of(_table(_COMPONENT)),

@@ -58,7 +58,7 @@ class WheelSupply:
     ) -> None:
         self._supply, self._planning = supply, planning
         self.stacks, self.chosen = supply.stacks, supply.chosen
-        self.requirements = requirements.unconditional(metadata) if metadata else []
+        self.requirements = requirements.unconditional(metadata, name.tags) if metadata and name else []
         self._project = canonical(name.project) if name else ""
         self._label = (name.version.local or "") if name else ""
         names = sorted(set(needed))
@@ -87,7 +87,8 @@ class WheelSupply:
     def mode_of(self, stack: Stack) -> Mode:
         """`--cuda 13 --mode link` says nothing about the other stacks that have an option."""
         has_option = stack.name in SupplyOptions.declared()
-        return "copy" if self.chosen and has_option and stack not in self.chosen else self._supply.mode
+        is_unchosen = self.chosen and has_option and stack not in self.chosen
+        return "copy" if is_unchosen or stack.data.get("always-copied") else self._supply.mode
 
     def release(self, stack: Stack) -> Release:
         """As far as it is known."""

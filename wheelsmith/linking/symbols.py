@@ -17,7 +17,10 @@ _PYTHON_API = re.compile(r"_?Py")
 _CXX_NAMESPACE = re.compile(r"_Z(?:T[VIS]|GV)?N[KRO]*(\d{1,3})")
 _C_PREFIX = re.compile(r"_*[A-Za-z][a-z0-9]*")
 # Linking without -lm or -ldl leaves such references unversioned, and the interpreter's libraries answer them.
-_ALWAYS_VERSIONED = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|anl|resolv|stdc\+\+|gcc_s|atomic)\.so\.\d+|ld[-6].*")
+VERSIONED_LIBRARIES = (
+    "libc.so.6", "libm.so.6", "libdl.so.2", "librt.so.1", "libpthread.so.0", "libutil.so.1", "libstdc++.so.6",
+    "libgcc_s.so.1", "libatomic.so.1",
+)  # fmt: skip
 
 
 class MissingSymbol(NamedTuple):
@@ -103,7 +106,12 @@ def _imports(binary: Binary) -> list[str]:
 def _sees_unread_libraries(graph: Graph, binary: Binary) -> bool:
     """Then an open symbol may be theirs, and only names of the provider's own kind can be held against it."""
     return any(
-        not (link.target or (link.provision and link.provision.file) or _ALWAYS_VERSIONED.fullmatch(link.name))
+        not (
+            link.target
+            or (link.provision and link.provision.file)
+            or link.name in VERSIONED_LIBRARIES
+            or link.name.startswith("ld-linux")
+        )
         for member in graph.closure([binary])
         for link in graph.links[member]
     )

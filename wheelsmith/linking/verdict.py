@@ -53,9 +53,6 @@ class Judge:
             return f"{_who(next(iter(self._graph.links)))} is built for {self.architecture}"
         if claim.libc is None:
             return None
-        for binary in self._graph.links:
-            if (libc := libc_of(binary.facts)) not in (None, claim.libc):
-                return f"{_who(binary)} is built against {libc}"
         if policy := policy_of(claim):
             return self._objection(policy)
         oldest = next(iter(policies(claim.architecture, claim.libc)), None)
@@ -69,6 +66,8 @@ class Judge:
 
     def _faults(self, binary: Binary, policy: Policy) -> Iterator[tuple[tuple[int, ...], str]]:
         facts, system = binary.facts, self._system[binary]
+        if (libc := libc_of(facts)) not in (None, policy.libc):
+            yield (100,), f"is built against {libc}"
         known = policies(self.architecture, policy.libc)
         for library, version, symbols in facts.imports.versioned:
             family, _, number = version.partition("_")

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from packaging.requirements import InvalidRequirement, Requirement
 
 from wheelsmith.errors import OptionError
-from wheelsmith.wheel.filename import PROJECT_NAME, canonical
+from wheelsmith.wheel.filename import PROJECT_NAME, Tags, canonical
 from wheelsmith.wheel.headers import Headers
+from wheelsmith.wheel.platform_tags import parse_linux_tag
 
 FIELD = "Requires-Dist"
 _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']*)["']|["']([^"']*)["']\s*==\s*extra""")
@@ -42,18 +43,20 @@ def parse(line: str) -> Requirement | None:
         return None
 
 
-def unconditional(metadata: Headers) -> list[Requirement]:
-    """What a plain `pip install` brings on Linux, for some Python and processor."""
+def unconditional(metadata: Headers, tags: Tags) -> list[Requirement]:
+    """What a plain `pip install` brings on Linux, for some Python and processor that the tags admit."""
     lines = [line for line in metadata.values(FIELD) if not extras_gating(line)]
-    return [requirement for requirement in map(parse, lines) if requirement and _holds_on_linux(requirement)]
+    return [requirement for requirement in map(parse, lines) if requirement and _may_hold(requirement, tags)]
 
 
-def _holds_on_linux(requirement: Requirement) -> bool:
+def _may_hold(requirement: Requirement, tags: Tags) -> bool:
+    machines = {claim.architecture for claim in map(parse_linux_tag, tags.platform) if claim}
+    minors = {int(found[1]) for abi in tags.abi if (found := re.match(r"cp3([0-9]{1,2})", abi))}
     linux = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
     environments = (
         linux | {"platform_machine": machine, "python_version": f"3.{minor}", "python_full_version": f"3.{minor}.0"}
-        for machine in _MACHINES
-        for minor in _PYTHON_MINORS
+        for machine in machines or _MACHINES
+        for minor in minors or _PYTHON_MINORS
     )
     try:
         return requirement.marker is None or any(map(requirement.marker.evaluate, environments))

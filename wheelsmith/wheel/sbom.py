@@ -23,9 +23,9 @@ def purl(project: str, version: object) -> str:
     return f"pkg:pypi/{canonical(project)}@{quote(str(version))}"
 
 
-def build_sbom(name: WheelName, components: list[dict[str, Any]], earlier: bytes | None) -> bytes:
+def build_sbom(name: WheelName, components: list[dict[str, Any]]) -> bytes:
     """CycloneDX, with no timestamp or serial number so that equal inputs give equal bytes."""
-    by_reference = {component["bom-ref"]: component for component in [*_components(earlier), *components]}
+    by_reference = {component["bom-ref"]: component for component in components}
     own = purl(name.project, name.version)
     document = {
         "bomFormat": "CycloneDX",
@@ -47,9 +47,13 @@ def build_sbom(name: WheelName, components: list[dict[str, Any]], earlier: bytes
     return json.dumps(document, indent=2).encode() + b"\n"
 
 
-def _components(sbom: bytes | None) -> list[dict[str, Any]]:
+def hashes(sha256: str) -> list[dict[str, str]]:
+    return [{"alg": "SHA-256", "content": sha256}]
+
+
+def components_of(sbom: bytes) -> list[dict[str, Any]]:
     try:
-        return [part for part in json.loads(sbom or b"")["components"] if isinstance(part["bom-ref"], str)]
+        return [part for part in json.loads(sbom)["components"] if isinstance(part["bom-ref"], str)]
     except (ValueError, KeyError, TypeError, RecursionError):
         return []
 

@@ -11,6 +11,7 @@ from wheelsmith.linking.finder import Finder
 from wheelsmith.linking.graph import Binary, Graph
 from wheelsmith.linking.loader import search_folders
 from wheelsmith.linking.releases import requirement_on
+from wheelsmith.linking.resolve import GUESSED
 from wheelsmith.linking.sources import release_at
 from wheelsmith.linking.stacks import fill
 from wheelsmith.linking.supply import WheelSupply
@@ -64,9 +65,9 @@ def with_advice(plan: Plan, arrangement: Arrangement, contents: Contents) -> Pla
 
 
 def _warnings(arrangement: Arrangement, contents: Contents) -> Iterator[str]:
-    architecture = arrangement.graph.target.architecture
-    if foreign := [name for name, facts in contents.binaries.items() if facts.architecture != architecture]:
-        yield f"left alone, as not built for {architecture}: {_some(foreign)}"
+    architecture, libc = arrangement.graph.target
+    if foreign := sorted(contents.binaries.keys() - {binary.label for binary in arrangement.own}):
+        yield f"left alone, as not built for {architecture} with {libc or 'glibc'}: {_some(foreign)}"
     for binary in arrangement.binaries:
         member = arrangement.members[binary]
         if binary.facts.executable_stack and binary.facts.is_library and binary not in arrangement.stack_cleared:
@@ -79,15 +80,20 @@ def _warnings(arrangement: Arrangement, contents: Contents) -> Iterator[str]:
         for link in arrangement.graph.links[binary]:
             if link.target and link.relation == "dlopen" and _is_on_its_own(binary, link.target, arrangement):
                 yield f"`{member}` has no path to `{link.name}` and may not be edited, so load that library first"
+            if link.target and link.why == GUESSED:
+                yield f"`{member}` has no path to `{link.name}`, and gets `{link.target.label}`, {GUESSED}"
             if link.supplier == "missing":
                 yield f"`{link.name}` was not found, and `{binary.plain_name}` opens it for some of its features"
     yield from _release_mismatches(arrangement)
 
 
 def _is_on_its_own(binary: Binary, companion: Binary, arrangement: Arrangement) -> bool:
-    """No file of the wheel can load the companion on this library's behalf."""
-    folders = search_folders(binary.facts.links.search_path, arrangement.folder(binary))
-    return arrangement.folder(companion) not in folders and not any(map(arrangement.is_editable, arrangement.binaries))
+    """No file of the wheel loads the companion on this library's behalf."""
+    if arrangement.folder(companion) in search_folders(binary.facts.links.search_path, arrangement.folder(binary)):
+        return False
+    editable = list(filter(arrangement.is_editable, arrangement.binaries))
+    included = [link.target for link in arrangement.graph.included if link.target and editable]
+    return binary not in arrangement.graph.closure({*editable, *included})
 
 
 def _has_checksum(copy: Binary) -> bool:

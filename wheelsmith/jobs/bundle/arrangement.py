@@ -11,7 +11,7 @@ from wheelsmith.linking.graph import Binary, Graph, Link
 from wheelsmith.linking.stacks import Stack
 from wheelsmith.linking.supply import WheelSupply
 from wheelsmith.options import BundleOptions
-from wheelsmith.patterns import matches_any
+from wheelsmith.patterns import PatternUse, matches_any
 from wheelsmith.plan import Plan, destination
 from wheelsmith.wheel.filename import canonical
 from wheelsmith.wheel.layout import installed_path
@@ -44,13 +44,35 @@ class Arrangement:
         self._kept = {copy for copy in self.copies if self._keeps_name(copy, kept)}
         self.members = {binary: binary.label for binary in self.own}
         self.members |= {copy: f"{self.into}/{self._stored_name(copy)}" for copy in self.copies}
+        self.in_programs = set(graph.closure(binary for binary in self.own if not binary.facts.is_library))
         self.stack_cleared: set[Binary] = set()
         # Stripping replaces these.
         self.blobs: dict[Binary, Blob] = {binary: binary.blob for binary in self.binaries}
 
+    def clear_stacks(self, patterns: Sequence[str], use: PatternUse) -> None:
+        editable = {self.members[binary]: binary for binary in filter(self.is_editable, self.binaries)}
+        editable |= {binary.plain_name: binary for binary in editable.values() if binary.source}
+        self.stack_cleared = {
+            editable[name] for glob in patterns for name in use.members("--clear-execstack", glob, editable)
+        }
+
     def is_editable(self, binary: Binary) -> bool:
-        name = self.asked_name(binary) if binary.source else binary.file_name
-        return binary.facts.is_dynamic and not self.supply.stacks.is_unmodified(name)
+        stacks = self.supply.stacks
+        if binary.source:
+            return not stacks.is_unmodified(self.asked_name(binary))
+        # A vendor's file needs only its own kind. One that needs more is the project's, under a like name.
+        needs_more = (
+            link.supplier == "host" and not stacks.component_of(link.name) for link in self.graph.links[binary]
+        )
+        return binary.facts.is_dynamic and (not stacks.is_unmodified(binary.file_name) or any(needs_more))
+
+    def target_of(self, link: Link) -> Binary | None:
+        """If it is in the output: `--gfx` drops some plugins."""
+        return link.target if link.target in self.members else None
+
+    def fixed_below(self, start: Binary) -> list[Binary]:
+        """`start`, and the files that may not be edited which it leads to with no editable one between."""
+        return self.graph.closure([start], lambda link: bool((to := self.target_of(link)) and not self.is_editable(to)))
 
     def is_renamed(self, binary: Binary) -> bool:
         return binary.source is not None and binary not in self._kept
@@ -103,7 +125,8 @@ class Arrangement:
             return name
         # Two wheels share a library of one name, so the name must also vouch for all that it loads.
         itself, *others = (
-            (one.digest.sha256 if one.digest else one.label, one in self._kept) for one in self.graph.closure([copy])
+            (one.digest.sha256 if one.source and one.digest else one.label, one in self._kept)
+            for one in self.graph.closure([copy])
         )
         suffix = hashlib.sha256(ascii([itself, sorted(others)]).encode()).hexdigest()[:_SUFFIX_LENGTH]
         stem, dot_so, version = name.partition(".so")

@@ -1,12 +1,12 @@
 """Resolves a wheel's libraries, then has each step add its part to the plan."""
 
 import platform
-from pathlib import Path
 
 from wheelsmith.contents import Contents
 from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.jobs.bundle import advice, tags
 from wheelsmith.jobs.bundle.arrangement import Arrangement
+from wheelsmith.jobs.bundle.include import include
 from wheelsmith.jobs.bundle.kernel_data import parse_gfx, with_kernel_data
 from wheelsmith.jobs.bundle.paths import with_libraries
 from wheelsmith.jobs.bundle.provenance import with_provenance
@@ -17,30 +17,19 @@ from wheelsmith.linking.finder import Finder
 from wheelsmith.linking.graph import Graph, Target
 from wheelsmith.linking.host import Host
 from wheelsmith.linking.installed import binaries_for, needed_by
-from wheelsmith.linking.places import Candidate, Folder
-from wheelsmith.linking.policy import choose_target, is_libc
+from wheelsmith.linking.policy import choose_target
 from wheelsmith.linking.providers import provider_at
 from wheelsmith.linking.resolve import Resolver
 from wheelsmith.linking.sources import Sources
 from wheelsmith.linking.supply import Supply, WheelSupply
-from wheelsmith.linking.symbols import missing_symbols
-from wheelsmith.option_kinds import as_path
+from wheelsmith.linking.symbols import VERSIONED_LIBRARIES, missing_symbols
 from wheelsmith.options import BundleOptions
-from wheelsmith.patterns import PatternUse, literal_start, matches_any
+from wheelsmith.patterns import PatternUse, matches_any
 from wheelsmith.plan import Plan
 from wheelsmith.wheel.platform_tags import parse_linux_tag
 from wheelsmith.workers import Workers
 
 _MOST_SYMBOLS_NAMED = 10
-_UNDERLINKED = (
-    "libc.so.6",
-    "libm.so.6",
-    "libstdc++.so.6",
-    "libgcc_s.so.1",
-    "libpthread.so.0",
-    "libdl.so.2",
-    "librt.so.1",
-)
 
 
 class Bundle(Job):
@@ -79,7 +68,9 @@ class Bundle(Job):
         self.workers.begin("Reading libraries", 0)
         finder = Finder(self._sources, supply, target)
         resolver = Resolver(own, target, supply, self.workers, finder)
-        self._include(resolver, finder, supply, target)
+        for pattern in options.include:
+            taken = include(pattern, resolver, finder, supply, target.libc)
+            self._soft_use.note("--include", pattern, taken, [] if taken else finder.names_on_offer())
         graph = resolver.resolve()
         advice.ensure_right_release(supply, [(binary, link.name) for binary, link in graph.edges()])
         advice.ensure_nothing_missing(graph, finder, supply)
@@ -89,12 +80,7 @@ class Bundle(Job):
         plan = tags.with_platform_tags(plan, graph, self._plat, options)
         provided = Provided(graph, supply, self._gfx)
         arrangement = Arrangement(plan, graph, supply, options, self._gfx)
-        editable = {arrangement.members[one]: one for one in filter(arrangement.is_editable, arrangement.binaries)}
-        editable |= {one.plain_name: one for one in editable.values() if one.source}
-        for pattern in options.clear_execstack:
-            arrangement.stack_cleared |= {
-                editable[name] for name in self._soft_use.members("--clear-execstack", pattern, editable)
-            }
+        arrangement.clear_stacks(options.clear_execstack, self._soft_use)
         if options.strip:
             strip_binaries(arrangement, self._sources)
         plan = with_libraries(plan, arrangement, provided, self._sources)
@@ -123,34 +109,13 @@ class Bundle(Job):
                 return target._replace(libc=target.libc or (choose_target(binaries, claimed) or target).libc)
         raise OptionError("nothing tells which architecture it is for", hint="Pass `--plat`")
 
-    def _include(self, resolver: Resolver, finder: Finder, supply: WheelSupply, target: Target) -> None:
-        for pattern in self._options.include:
-            if "/" in pattern or as_path(pattern).is_file():
-                paths = _paths_like(pattern)
-                offers = {
-                    path.name: finder.take(Candidate(Folder(path.parent, "--include"), str(path))) for path in paths
-                }
-                names = list(offers)
-            else:
-                offers = {}
-                names = sorted({*finder.names_like(pattern, None), *resolver.names_inside(pattern)})
-            is_glob = names != [pattern.rpartition("/")[2]]
-            taken = False
-            for name in names:
-                offer, barred = offers.get(name), supply.never_bundled(name, "dlopen", target.libc)
-                if barred and (barred.supplier != "system" or is_libc(name) or is_glob):
-                    offer = f"is never bundled: {barred.why}"
-                if not isinstance(offer, str):
-                    taken |= resolver.include(name, offer)
-                elif not is_glob:
-                    raise OptionError(f"`--include {pattern}` {offer}")
-            self._soft_use.note("--include", pattern, taken, [] if taken else finder.names_on_offer())
-
     def _ensure_symbols(self, graph: Graph) -> None:
         if not any(link.provision and link.provision.file for _, link in graph.edges()):
             return
         folders = self._sources.host.loader_folders(None, graph.target)
-        system = [found for name in _UNDERLINKED for found in next(filter(None, (f.lookup(name) for f in folders)), [])]
+        system = [
+            found for name in VERSIONED_LIBRARIES for found in next(filter(None, (f.lookup(name) for f in folders)), [])
+        ]
         if missing := list(missing_symbols(graph, system)):
             causes = list(map(str, missing[:_MOST_SYMBOLS_NAMED]))
             more = [f"and {len(missing) - len(causes)} more"] if len(missing) > len(causes) else []
@@ -166,12 +131,3 @@ class Bundle(Job):
         ):
             for pattern in patterns:
                 self._soft_use.note(flag, pattern, any(matches_any(name, [pattern]) for name in known), known)
-
-
-def _paths_like(pattern: str) -> list[Path]:
-    path = as_path(pattern)
-    if path.exists():
-        return [path]
-    if literal_start(pattern) == pattern:
-        raise MissingLibraryError(f"`--include {pattern}` does not exist")
-    return sorted(Path(path.anchor).glob(str(path.relative_to(path.anchor))))

@@ -1,11 +1,10 @@
 """Accounts for every copied file: in the result, in the SBOM, and with its licence."""
 
-import base64
 from typing import Any
 
-from wheelsmith.archive.blob import Blob, Memory
+from wheelsmith.archive.blob import Memory
 from wheelsmith.archive.digest import Digest
-from wheelsmith.contents import read_blob
+from wheelsmith.contents import hashed
 from wheelsmith.jobs.bundle.arrangement import Arrangement
 from wheelsmith.jobs.bundle.kernel_data import DataFile
 from wheelsmith.linking.graph import Binary
@@ -16,7 +15,7 @@ from wheelsmith.opening import read_text
 from wheelsmith.plan import Member, Plan
 from wheelsmith.results import CopiedFile
 from wheelsmith.wheel.filename import canonical
-from wheelsmith.wheel.sbom import OWN_SBOM, build_sbom
+from wheelsmith.wheel.sbom import OWN_SBOM, build_sbom, components_of, hashes
 
 _VERBS = {"needed": "needed by", "dlopen": "opened by", "optional": "opened by", "plugin": "a plugin of"}
 
@@ -32,20 +31,15 @@ def with_provenance(plan: Plan, arrangement: Arrangement, data: list[DataFile], 
     }
     origins = find_origins(vendors, workers)
 
-    def hashed(name: str, blob: Blob) -> Digest:
-        digest, _ = read_blob(name, blob, True, False, workers)
-        assert digest
-        return digest
-
     def data_member(file: DataFile) -> Member:
         blob = sources.once(("data", str(file.source)), file.source.blob)
-        return Member(blob, digest=sources.once(blob, lambda: hashed(file.member, blob)))
+        return Member(blob, digest=sources.once(blob, lambda: hashed(file.member, blob, workers)))
 
     members = dict(zip((file.member for file in data), workers.map(data_member, data), strict=True))
     copies = {arrangement.members[copy]: copy for copy in arrangement.copies}
     # The SBOM must hold the hash of each file as shipped.
     unhashed = {name: plan.members[name] for name in copies if plan.members[name].digest is None}
-    digests = workers.map(lambda name: hashed(name, unhashed[name].blob), unhashed)
+    digests = workers.map(lambda name: hashed(name, unhashed[name].blob, workers), unhashed)
     members |= {name: unhashed[name]._replace(digest=digest) for name, digest in zip(unhashed, digests, strict=True)}
     plan = plan.with_members(members)
 
@@ -57,16 +51,12 @@ def with_provenance(plan: Plan, arrangement: Arrangement, data: list[DataFile], 
         original = library.digest if is_library else digest
         reason = _reason(library, arrangement) if is_library else f"read by {library.plain_name}"
         shadowed = library.shadowed if is_library else ()
-        copied.append(CopiedFile(name, str(source), reason, digest.size, _hex(digest), digest != original, shadowed))
+        copied.append(CopiedFile(name, str(source), reason, digest.size, digest.hex, digest != original, shadowed))
         components.append(_component(copied[-1], source, origins[library.source], original, is_library))
     path = f"{plan.source.dist_info}/{OWN_SBOM}"
-    earlier = read_text(path, plan.members[path].blob) if path in plan.members else None
-    paperwork = {path: Member(Memory(build_sbom(plan.name, components, earlier)))}
+    earlier = components_of(read_text(path, plan.members[path].blob)) if path in plan.members else []
+    paperwork = {path: Member(Memory(build_sbom(plan.name, [*earlier, *components])))}
     return plan._replace(copied=tuple(copied)).with_members(_licences(plan, list(origins.values())) | paperwork)
-
-
-def _hex(digest: Digest) -> str:
-    return base64.urlsafe_b64decode(digest.sha256 + "=").hex()
 
 
 def _reason(copy: Binary, arrangement: Arrangement) -> str:
@@ -84,14 +74,14 @@ def _component(
         "wheelsmith:member": file.member,
         "wheelsmith:origin": origin.purl or source.place.kind,
         "wheelsmith:original-name": source.real_path.rpartition("/")[2],
-        "wheelsmith:original-sha256": _hex(original),
+        "wheelsmith:original-sha256": original.hex,
     }
     return {
         "type": "library" if is_library else "file",
         "bom-ref": file.member,
         "name": file.member.rpartition("/")[2],
         **({"version": origin.version, "purl": origin.purl} if origin.purl else {}),
-        "hashes": [{"alg": "SHA-256", "content": file.sha256}],
+        "hashes": hashes(file.sha256),
         "properties": [{"name": name, "value": value} for name, value in properties.items()],
     }
 

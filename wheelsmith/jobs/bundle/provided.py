@@ -29,7 +29,7 @@ class Provided:
         self._requirements = list(supply.requirements)
         self._hints: list[str] = []
         self._reaches: dict[str, Reach] = {}
-        for _, link in graph.edges():
+        for link in graph.every_link():
             self.reach(link)
 
     def reach(self, link: Link) -> Reach:

@@ -11,6 +11,7 @@ from wheelsmith.limits import MIB
 from wheelsmith.linking.graph import Binary, Link
 from wheelsmith.linking.installed import Installed
 from wheelsmith.linking.loader import ORIGIN, is_extension_module, search_folders
+from wheelsmith.linking.places import is_stub_path
 from wheelsmith.linking.stacks import plain_name
 from wheelsmith.linking.symbols import missing_symbols
 from wheelsmith.linking.verdict import Judge
@@ -158,9 +159,8 @@ def _is_for_system_stack(binary: Binary, installed: Installed) -> bool:
 
 
 def _is_stub(binary: Binary) -> bool:
-    if "/stubs/" in f"/{binary.label}":
-        return True
-    return binary.blob.size < _LARGEST_STUB and b"stub version of" in binary.blob.read_all()
+    is_small = binary.blob.size < _LARGEST_STUB
+    return is_small and (is_stub_path(binary.label) or b"stub version of" in binary.blob.read_all())
 
 
 def _duplicate_runtimes(installed: Installed) -> Iterator[Finding]:
