@@ -102,7 +102,7 @@ def fuzz_fat_binary(data):
 
 
 def seeds():
-    small = ("-Wl,-z,noseparate-code", "-s")
+    small = ("-Wl,-z,norelro", "-s")
     native.library("nvrtc.so", "", native.library("libnvrtc.so.13"), *small)
     source = native.opening("f", "libnvrtc-builtins.so.13.0", "g")
     files = [

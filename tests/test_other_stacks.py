@@ -117,6 +117,7 @@ def test_link_mode_for_amds_wheels():
 def test_xpu_in_link_and_copy_mode(monkeypatch):
     folder = "host/compiler/latest/lib"
     library(f"{folder}/libur_adapter_level_zero.so.0", returning("adapter", 40))
+    library(f"{folder}/libur_adapter_opencl.so.0", "", library("gone/libOpenCL.so.9"))
     ur = library(
         f"{folder}/libur_loader.so.0", opening("ur", "libur_adapter_level_zero.so.0", "adapter"), rpath="$ORIGIN"
     )
@@ -126,7 +127,12 @@ def test_xpu_in_link_and_copy_mode(monkeypatch):
     intel = make_wheel("wheels", files, name="intel-sycl-rt", version="2025.3")
     monkeypatch.setenv("ONEAPI_ROOT", "host")
     copy, link = bundle(wheel, xpu=True), bundle(wheel, xpu=True, mode="link", wheel_dir="link")
-    assert copied(copy) == ["libsycl.so.8", "libur_adapter_level_zero.so.0", "libur_loader.so.0"]
+    assert copied(copy) == [
+        "libsycl.so.8",
+        "libur_adapter_level_zero.so.0",
+        "libur_adapter_opencl.so.0",
+        "libur_loader.so.0",
+    ]
     assert (requirements(link), dynamic(link)["rpath"]) == ([f"intel-sycl-rt>=2025,<2026{LINUX}"], "$ORIGIN/../../..")
     assert Environment(copy).call() == Environment(link, intel).call() == 42
 

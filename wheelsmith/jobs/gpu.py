@@ -7,14 +7,15 @@ from collections.abc import Iterable, Mapping
 from wheelsmith.results import GpuTarget
 
 
-def _natural(name: str) -> list[tuple[str, int]]:
-    return [(text, int(number or 0)) for text, number in re.findall(r"(\D*)([0-9]{0,9})", name)]
+def _rank(name: str) -> tuple[bool, str, int, str]:
+    """Machine code before what the driver compiles, and then by generation. AMD's last digit is hexadecimal."""
+    found = re.match(r"(gfx)([0-9a-f]*)|([a-z_]*)([0-9]*)", name)
+    assert found
+    return name.startswith(("compute", "lto")), found[1] or found[3], len(found[2] or found[4] or ""), name
 
 
 def summed(files: Iterable[Mapping[str, int]]) -> tuple[GpuTarget, ...]:
     sizes: Counter[str] = Counter()
     for targets in files:
         sizes.update(targets)
-    # Machine code first, then what the driver compiles.
-    order = sorted(sizes, key=lambda name: (name.startswith(("compute", "lto")), _natural(name)))
-    return tuple(GpuTarget(name, sizes[name]) for name in order)
+    return tuple(GpuTarget(name, sizes[name]) for name in sorted(sizes, key=_rank))

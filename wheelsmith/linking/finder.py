@@ -138,5 +138,5 @@ def _installed(component: Component, majors: list[int | None]) -> Iterator[Place
             own = dist_infos(site, component.distribution(major) or "-")
             if own or not any(dist_infos(site, other) for other in _other_distributions(component, majors)):
                 for folder in component.folders(major):
-                    if (site / folder).is_dir():
+                    if (site / folder).is_dir() and (own or not folder.startswith("..")):
                         yield Folder(Path(os.path.normpath(site / folder)), _INSTALLED, own[0] if own else None)

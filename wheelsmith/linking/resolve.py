@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from wheelsmith.linking.companions import Request, companions
 from wheelsmith.linking.graph import Binary, Graph, Link, Target
 from wheelsmith.linking.policy import is_libc
-from wheelsmith.linking.stacks import plain_name
 from wheelsmith.linking.supply import WheelSupply
 from wheelsmith.linking.wheel_index import WheelIndex
 from wheelsmith.workers import Workers
@@ -79,7 +78,7 @@ class Resolver:
                 (binary, request)
                 for binary in level
                 for request, link in zip(wanted[binary], links[binary], strict=True)
-                if link is None and not self._is_host_matter(binary, request)
+                if link is None and self._is_worth_a_search(binary, request)
             ]
             self._search_all(open_requests)
             for binary in level:
@@ -132,13 +131,12 @@ class Resolver:
         is_guess = len({(one.blob.size, one.digest) for one in found}) > 1
         return Link(name, relation, "wheel", GUESSED if is_guess else "in the wheel", found[0])
 
-    def _is_host_matter(self, needer: Binary, request: Request) -> bool:
-        """An optional plugin's needs, such as MPI, are the user's to install. Its own stack's are still ours."""
-        stacks = self._supply.stacks
-        name = needer.plain_name
-        if name in self._needed or not stacks.is_plugin(name):
-            return False
-        return stacks.component_of(plain_name(request.name)) is None
+    def _is_optional(self, binary: Binary) -> bool:
+        return binary.plain_name not in self._needed and self._supply.stacks.is_plugin(binary.plain_name)
+
+    def _is_worth_a_search(self, needer: Binary, request: Request) -> bool:
+        """An optional plugin's needs, such as MPI, are the user's to install, unless they are a vendor's too."""
+        return not self._is_optional(needer) or self._supply.stacks.component_of(request.name) is not None
 
     def _search_key(self, needer: Binary, request: Request) -> _Search:
         return request.name, _build_folders(needer.chain()[0])
@@ -185,6 +183,6 @@ class Resolver:
         target = self._found.get(self._search_key(needer, request)) or self._first_found.get(name)
         if target and target.source:
             return Link(name, relation, "host", f"found by {target.source.place.kind}", target)
-        if self._is_host_matter(needer, request):
+        if self._is_optional(needer):
             return Link(name, relation, "user", f"only the optional plugin {needer.plain_name} needs it")
         return Link(name, relation, "missing", self._supply.why_missing(name))
