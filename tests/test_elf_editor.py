@@ -231,3 +231,15 @@ def test_clearing_an_executable_stack(flags):
     relink()
     assert runs()
     assert " RW " in next(line for line in run("readelf", "-lW", "libmid.so").splitlines() if "GNU_STACK" in line)
+
+
+def test_a_string_table_that_swallows_the_dynamic_section_is_refused():
+    path = native.library("lib.so")
+    with path.open("rb") as file:
+        segment = next(ELFFile(file).iter_segments("PT_DYNAMIC"))
+        index = [tag.entry.d_tag for tag in segment.iter_tags()].index("DT_STRSZ")
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<Q", data, segment["p_offset"] + 16 * index + 8, segment["p_offset"] + segment["p_filesz"])
+    path.write_bytes(data)
+    with pytest.raises(ElfError, match="overlaps"):
+        change(path, needed=tuple("abcdefghijkl"))

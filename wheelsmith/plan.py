@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from wheelsmith.archive.blob import Blob, Memory, Patched
 from wheelsmith.archive.digest import Digest
 from wheelsmith.archive.entry import Entry
-from wheelsmith.archive.framing import CONTROL_CHARACTER
+from wheelsmith.archive.framing import REFUSED_IN_NAMES
 from wheelsmith.contents import Contents
 from wheelsmith.elf.editor import Edit, plan_edit, verify_edit
 from wheelsmith.errors import ElfError, InvalidWheelError, OptionError
@@ -150,10 +150,10 @@ def _in_agreement(plan: Plan, name: str, member: Member) -> Member:
 
 
 def _ensure_installable(members: dict[str, Member]) -> None:
-    if CONTROL_CHARACTER.search("".join(members)):
-        name = next(filter(CONTROL_CHARACTER.search, members))
+    if REFUSED_IN_NAMES.search("".join(members)):
+        name = next(filter(REFUSED_IN_NAMES.search, members))
         raise InvalidWheelError(
-            f"the member name {name!r} has a control character, which PyPI refuses",
+            f"the member name {name!r} has a control character or is not UTF-8, which PyPI refuses",
             hint="Drop it with `wheelsmith edit --remove`",
         )
     if len(max(members, key=len).encode()) > _LONGEST_NAME:

@@ -11,7 +11,7 @@ from wheelsmith.archive.entry import Entry
 from wheelsmith.archive.format import END, END64, LOCAL, LOCATOR, MAX16, MAX32
 from wheelsmith.archive.reader import Directory, central_records, locate_directory
 
-CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+REFUSED_IN_NAMES = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _UNICODE_PATH_EXTRA = 0x7075
 _ZIP64_EXTRA_LENGTHS = (0, 8, 16, 24, 28)
 
@@ -35,7 +35,7 @@ def framing_faults(file: DiskFile) -> Iterator[tuple[str, str | None]]:
                 yield "a member has a comment", entry.name
             if entry.method not in (zip_.STORED, zip_.DEFLATED):
                 yield "a member is neither stored nor deflated", entry.name
-            if CONTROL_CHARACTER.search(entry.name):
+            if REFUSED_IN_NAMES.search(entry.name):
                 yield "a name has a control character", entry.name
             payload = entry.seek_payload(handle)
             for fault in _local_faults(handle, entry, payload):

@@ -88,7 +88,9 @@ def _hip_entries(source: Source, start: int, end: int) -> Iterator[tuple[str, in
             # The targets are compressed together, so each is charged its share.
             total = sum(size for _, _, size in entries) or 1
             yield from ((target, length * size // total) for target, _, size in entries if target)
-        start += max(length, len(_HIP_COMPRESSED_MAGIC))
+        if length < len(_HIP_MAGIC):
+            return
+        start += length
 
 
 def _bundle_entries(header: bytes) -> Iterator[tuple[str | None, int, int]]:

@@ -98,6 +98,9 @@ class Layout:
 
         strings = _Block(image.string_table.start, image.string_table.stop, 1)
         in_the_way = self._make_room(1 + len(self._new_headers))
+        dynamic = self._dynamic_segment()
+        if any(b.start < dynamic.offset + dynamic.filesz and dynamic.offset < b.end for b in (strings, *in_the_way)):
+            raise ElfError("its dynamic section overlaps another table")
         for block in in_the_way:
             if block.start != strings.start:
                 self._move(block)
@@ -106,9 +109,8 @@ class Layout:
             size = len(image.string_table) + len(new_strings)
             self.dynamic = [Dynamic(tag, size if tag == elf.DT_STRSZ else val) for tag, val in self.dynamic]
         if move_dynamic:
-            old = self._dynamic_segment()
-            growth = (len(self.dynamic) + 1) * self._formats.dynamic.size - old.filesz
-            self._move(_Block(old.offset, old.offset + old.filesz, self._formats.bits // 8), bytes(growth))
+            growth = (len(self.dynamic) + 1) * self._formats.dynamic.size - dynamic.filesz
+            self._move(_Block(dynamic.offset, dynamic.offset + dynamic.filesz, self._formats.bits // 8), bytes(growth))
 
         flags = elf.PF_R | elf.PF_W if move_dynamic else elf.PF_R
         address, size = start + self._address_shift, self._end - start

@@ -66,11 +66,11 @@ def exported_names(image: Image) -> Iterator[str]:
 def defined_names(image: Image) -> Iterator[str]:
     """What `nm` shows as defined: the exports and, unless the file is stripped, the local symbols."""
     yield from exported_names(image)
-    for section in image.sections:
-        if section.type == elf.SHT_SYMTAB and section.link < len(image.sections):
-            names = image.sections[section.link]
-            table = image.read(section.offset, section.size - section.size % image.formats.symbol.size)
-            yield from _defined(image, table, range(names.offset, names.offset + names.size), local=True)
+    section = next((section for section in image.sections if section.type == elf.SHT_SYMTAB), None)
+    if section and section.link < len(image.sections):
+        names = image.sections[section.link]
+        table = image.read(section.offset, section.size - section.size % image.formats.symbol.size)
+        yield from _defined(image, table, range(names.offset, names.offset + names.size), local=True)
 
 
 def defined_versions(image: Image) -> set[str]:

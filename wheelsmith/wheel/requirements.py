@@ -38,7 +38,8 @@ def extras_gating(line: str) -> frozenset[str]:
 
 def parse(line: str) -> Requirement | None:
     try:
-        return Requirement(line)
+        # Python refuses to read a number of thousands of digits, and would do so only when versions are compared.
+        return None if re.search(r"[0-9]{200}", line) else Requirement(line)
     except (InvalidRequirement, RecursionError):
         return None
 
