@@ -242,4 +242,4 @@ def test_a_string_table_that_swallows_the_dynamic_section_is_refused():
     struct.pack_into("<Q", data, segment["p_offset"] + 16 * index + 8, segment["p_offset"] + segment["p_filesz"])
     path.write_bytes(data)
     with pytest.raises(ElfError, match="overlaps"):
-        change(path, needed=tuple("abcdefghijkl"))
+        change(path, needed=("libc.so.6", *"abcdefghijkl"))

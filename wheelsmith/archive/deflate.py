@@ -24,7 +24,7 @@ def compress_chunk(data: bytes, level: int | None, last: bool) -> bytes:
         packed = quick.compress(data) + quick.flush(isal_zlib.Z_FINISH if last else isal_zlib.Z_SYNC_FLUSH)
         if len(packed) > _DENSE * len(data):
             return packed
-    level = _DEFAULT_LEVEL if level is None else level
+    level = _DEFAULT_LEVEL if level is None else max(level, 1)
     if last:
         return bytes(deflate.deflate_compress(data, level))
     if blocks.AVAILABLE:

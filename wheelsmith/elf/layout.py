@@ -23,6 +23,8 @@ _NOTE_SEGMENTS = (elf.PT_INTERP, elf.PT_NOTE, elf.PT_GNU_PROPERTY)
 _LARGE_PAGE_MACHINES = (21, 183, 258)
 # llvm-strip takes a section at a segment's very start to belong to the segment before.
 _PADDING = 16
+# patchelf 0.17, run on our output, grows the table without seeing what follows it.
+_SPARE_HEADERS = 4
 _SECTION_NAMES_LIMIT = 1 << 24
 _PAGE = 4096
 
@@ -127,9 +129,10 @@ class Layout:
         """Free `count` program headers, and return what must move for that."""
         size = self._formats.segment.size
         table_end = self._header.phoff + len(self._segments) * size
-        blocks = self._blocks_in(table_end, table_end + count * size)
-        if blocks is not None:
-            return blocks
+        for room in (count + _SPARE_HEADERS, count):
+            blocks = self._blocks_in(table_end, table_end + room * size)
+            if blocks is not None:
+                return blocks
         # A note's slot costs little: only debuggers read notes from memory. The property note must stay.
         notes = [segment for segment in self._segments if segment.type == elf.PT_NOTE]
         spare = sorted(notes, key=lambda note: note.align)
