@@ -163,6 +163,10 @@ def test_a_requirement_supplies_known_libraries(needed, requires, expected):
     assert codes(linked(*map(library, needed), requires=requires, rpath="$ORIGIN/../nvidia/cu13/lib")) == expected
 
 
+def test_a_path_into_torch_does_not_excuse_other_libraries():
+    assert codes(linked(library("libfoo.so"), requires=["torch"], rpath="$ORIGIN/../torch/lib")) == ["missing-library"]
+
+
 def test_tags_that_the_binaries_contradict():
     assert codes(linked(**ANY)) == codes(linked(tag="py3-none-linux_aarch64")) == ["false-tag"]
     assert codes(linked(files={"demo/ext.dll": "MZ"}, **ANY)) == []

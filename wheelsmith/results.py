@@ -7,6 +7,8 @@ from typing import Literal
 Supplier = Literal["wheel", "host", "system", "driver", "python", "another-wheel", "user", "excluded", "missing"]
 Relation = Literal["needed", "dlopen", "optional", "plugin"]
 Level = Literal["error", "warning"]
+# Ends a dependency's `why` where the loader would not find the library.
+NO_PATH = ", but no search path leads there"
 
 
 @dataclass(frozen=True)

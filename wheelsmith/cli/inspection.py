@@ -1,10 +1,10 @@
 """`inspect` as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from wheelsmith.cli.terminal import Terminal, counted, shortened
-from wheelsmith.results import BinaryInfo, Dependency, Inspection
+from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, Inspection
 from wheelsmith.sizes import format_size
 
 LABELS = {
@@ -60,10 +60,8 @@ def _bars(out: Terminal, bars: list[_Bar]) -> None:
         out.line("  ", shortened(label, label_width).ljust(label_width), figures, ("█" * full + _EIGHTHS[part], "cyan"))
 
 
-def roots_of(binaries: Sequence[BinaryInfo]) -> list[BinaryInfo]:
-    """Entry points first, those that load the most leading; then the rest, in case they only need each other."""
-    needed = {need.target for binary in binaries for need in binary.dependencies}
-    return sorted(binaries, key=lambda b: (b.member in needed, ".so" not in b.member, b.member.count("/"), b.member))
+def _is_wrong(need: Dependency) -> bool:
+    return need.supplier == "missing" or need.why.endswith(NO_PATH)
 
 
 class _Tree:
@@ -77,19 +75,22 @@ class _Tree:
     def show(self) -> None:
         plain: list[str] = []
         count = hidden = 0
-        for root in roots_of(list(self._binaries.values())):
-            if root.member in self._shown:
+        for group in self._alike_roots():
+            roots = [root for root in group if root.member not in self._shown]
+            if not roots:
                 continue
-            is_wrong = any(need.supplier == "missing" or "no search path" in need.why for need in root.dependencies)
-            if not self._verbose and all(need.supplier == "system" for need in root.dependencies):
-                plain.append(root.member)
-            elif self._verbose or count < _MOST_ROOTS or is_wrong:
+            needs = roots[0].dependencies
+            if not self._verbose and all(need.supplier == "system" for need in needs):
+                plain += [root.member for root in roots]
+            elif self._verbose or count < _MOST_ROOTS or any(map(_is_wrong, needs)):
                 count += 1
-                self._shown.add(root.member)
-                self._out.line("  ", (root.member, "bold"))
-                self._children(root, "  ", 0)
+                self._shown.update(root.member for root in roots)
+                self._out.line(
+                    "  ", (roots[0].member, "bold"), (f" and {len(roots) - 1} alike" * (len(roots) > 1), "dim")
+                )
+                self._children(roots[0], "  ", 0)
             else:
-                hidden += 1
+                hidden += len(roots)
         if hidden:
             self._out.line((f"  … and {counted(hidden, 'more file')} (-v shows all)", "dim"))
         if plain:
@@ -98,6 +99,15 @@ class _Tree:
         system = {need.name for b in self._binaries.values() for need in b.dependencies if need.supplier == "system"}
         if system and not self._verbose:
             self._out.paragraph("  ", text=f"From the system: {', '.join(sorted(system))}", style="dim")
+
+    def _alike_roots(self) -> Iterable[list[BinaryInfo]]:
+        """Entry points, grouped by their needs; then the other files, in case they only need each other."""
+        needed = {need.target for binary in self._binaries.values() for need in binary.dependencies}
+        groups: dict[object, list[BinaryInfo]] = {}
+        for name in sorted(self._binaries, key=lambda name: (name in needed, ".so" not in name, name.count("/"), name)):
+            needs = frozenset(need for need in self._binaries[name].dependencies if need.supplier != "system")
+            groups.setdefault(name if self._verbose or name in needed else needs, []).append(self._binaries[name])
+        return groups.values()
 
     def _rows(self, binary: BinaryInfo, depth: int) -> Iterator[tuple[list[Dependency], BinaryInfo | None]]:
         """Groups of needs that read alike, then each file to descend into."""
@@ -116,13 +126,11 @@ class _Tree:
         yield from descents
 
     def _mark(self, need: Dependency) -> str:
-        plain = (
-            need.supplier in ("wheel", "system", "driver", "python", "excluded") and "no search path" not in need.why
-        )
+        plain = need.supplier in ("wheel", "system", "driver", "python", "excluded") and not _is_wrong(need)
         if need.supplier == "host":
             detail = f": {need.target}"
         elif need.supplier == "wheel":
-            detail = (f": {need.target}" * self._verbose) + ("" if plain else ", but no search path leads there")
+            detail = (f": {need.target}" * self._verbose) + ("" if plain else NO_PATH)
         else:
             detail = "" if plain and not self._verbose else f": {need.why.removeprefix('provided by ')}"
         return f"[{_RELATIONS[need.relation]}{LABELS[need.supplier]}{detail}]"

@@ -16,6 +16,7 @@ _STYLES = {
     "cyan": "36",
 }
 _PIPED_WIDTH = 100
+_DEEPEST_HANG = 10
 
 # Text, or text and its style.
 Part = str | tuple[str, str]
@@ -53,11 +54,19 @@ class Terminal:
         indent = sum(len(part if isinstance(part, str) else part[0]) for part in lead)
         lines = [printable(text)]
         if self.is_terminal:
+            hanging = " " * min(indent, _DEEPEST_HANG)
             lines = textwrap.wrap(
-                lines[0], max(self.width - indent, 20), break_long_words=False, break_on_hyphens=False
+                lines[0],
+                self.width,
+                initial_indent=" " * indent,
+                subsequent_indent=hanging,
+                break_long_words=False,
+                break_on_hyphens=False,
             )
         for index, line in enumerate(lines or [""]):
-            self.line(*(lead if index == 0 else [" " * indent]), (line, style))
+            self.line(
+                *(lead if index == 0 else ()), (line.lstrip() if index == 0 and self.is_terminal else line, style)
+            )
 
     def _styled(self, part: Part) -> str:
         text, style = (part, "") if isinstance(part, str) else part

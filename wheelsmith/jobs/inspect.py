@@ -22,7 +22,7 @@ from wheelsmith.linking.supply import Supply, WheelSupply
 from wheelsmith.linking.verdict import Judge
 from wheelsmith.opening import open_wheel
 from wheelsmith.options import InspectOptions
-from wheelsmith.results import BinaryInfo, Dependency, GpuTarget, Inspection, SizeShare
+from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, GpuTarget, Inspection, SizeShare
 from wheelsmith.workers import Workers
 
 # A file is listed by itself from this share of the wheel on.
@@ -100,7 +100,7 @@ def _best_tag(graph: Graph | None, claimed: frozenset[str]) -> tuple[str | None,
 
 
 def _dependency(link: Link, unreached: bool) -> Dependency:
-    why = f"{link.why}, but no search path leads there" if unreached else link.why
+    why = link.why + NO_PATH if unreached else link.why
     return Dependency(link.name, link.relation, link.supplier, link.target.label if link.target else None, why)
 
 

@@ -54,8 +54,7 @@ def provider_at(place: Place) -> Provider:
 def open_provider(text: str, stacks: Stacks) -> Provider:
     if text.lower().endswith(".whl") or not PROJECT_NAME.fullmatch(text):
         return provider_at(WheelPlace(as_path(text), _KIND))
-    components = (component for stack in stacks.all for component in stack.components)
-    if any(canonical(text) in c.distributions((*c.stack.majors, None)) for c in components):
+    if stacks.knows(text):
         return Provider(text, None, None)
 
     from importlib import metadata  # 20 ms that most runs do not need

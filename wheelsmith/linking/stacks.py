@@ -138,6 +138,10 @@ class Stacks:
     def component_of(self, library: str) -> Component | None:
         return next(iter(self._by_library.matching(library.rpartition("/")[2])), None)
 
+    def knows(self, distribution: str) -> bool:
+        components = (component for stack in self.all for component in stack.components)
+        return any(canonical(distribution) in one.distributions((*one.stack.majors, None)) for one in components)
+
     def listed(self, key: Literal["driver", "one-per-process"], library: str) -> bool:
         return key in self._lists.matching(library)
 

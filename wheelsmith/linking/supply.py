@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import Literal, cast, get_args
 
-from wheelsmith.errors import OptionError, UsageError
+from wheelsmith.errors import UsageError
 from wheelsmith.linking.graph import Link, Provision
 from wheelsmith.linking.policy import is_system_library
 from wheelsmith.linking.providers import Provider, open_provider
-from wheelsmith.linking.releases import Release, parse_release, read_release, requirement_on
-from wheelsmith.linking.stacks import Component, Stack, Stacks, load_stacks, plain_name
+from wheelsmith.linking.releases import parse_release, requirement_on
+from wheelsmith.linking.stacks import Component, Stack, Stacks, load_stacks
+from wheelsmith.linking.wheel_releases import WheelReleases
 from wheelsmith.options import SupplyOptions
 from wheelsmith.patterns import matches_any
 from wheelsmith.results import Relation, Supplier
@@ -45,7 +46,7 @@ class Supply:
         self.exclude = options.exclude
 
 
-class WheelSupply:
+class WheelSupply(WheelReleases):
     """`planning` asks what `bundle` should arrange; otherwise, what holds for the wheel as it is."""
 
     def __init__(
@@ -57,83 +58,18 @@ class WheelSupply:
         planning: bool,
     ) -> None:
         self._supply, self._planning = supply, planning
-        self.stacks, self.chosen = supply.stacks, supply.chosen
-        self.requirements = requirements.unconditional(metadata, name.tags) if metadata and name else []
+        self.chosen = supply.chosen
         self._project = canonical(name.project) if name else ""
-        self._label = (name.version.local or "") if name else ""
         names = sorted(set(needed))
+        required = requirements.unconditional(metadata, name.tags) if metadata and name else []
+        super().__init__(supply.stacks, supply.asked, name.version.local if name else None, required, names)
         self._loaders = [name for name in names if self.stacks.rule("loads", name)]
-        self._releases = dict(supply.asked)
-        self._linked: dict[Stack, set[int]] = {}
-        for library in names:
-            if component := self.stacks.component_of(plain_name(library)):
-                known = self._linked.get(component.stack, set(component.stack.majors))
-                self._linked[component.stack] = known & component.majors_of(library)
-
-    def detect(self, stack: Stack, offered: Iterable[Release]) -> None:
-        """Settle `auto`: by the wheel's local label, or else the first release on offer that fits what it links."""
-        fitting = self._linked.get(stack, set(stack.majors))
-        labelled = self.labelled(stack)
-        for release in [*([labelled] if labelled else []), *offered]:
-            if release.major in fitting:
-                self._releases[stack] = release
-                return
-
-    def labelled(self, stack: Stack) -> Release | None:
-        label = stack.data.get("label")
-        found = label and re.search(rf"(?:^|\.)({re.escape(label)}\d+(?:\.\d{{1,2}}(?![^.]))?)", self._label)
-        return read_release(stack, found[1]) if found else None
 
     def mode_of(self, stack: Stack) -> Mode:
         """`--cuda 13 --mode link` says nothing about the other stacks that have an option."""
         has_option = stack.name in SupplyOptions.declared()
         is_unchosen = self.chosen and has_option and stack not in self.chosen
         return "copy" if is_unchosen or stack.data.get("always-copied") else self._supply.mode
-
-    def release(self, stack: Stack) -> Release:
-        """As far as it is known."""
-        if stack in self._releases:
-            return self._releases[stack]
-        linked, labelled = self._linked.get(stack, set(stack.majors)), self.labelled(stack)
-        if labelled and labelled.major in linked:
-            return labelled
-        return Release(next(iter(linked))) if len(linked) == 1 else Release()
-
-    def majors_for(self, component: Component, library: str) -> list[int | None]:
-        """The releases that a library may be from, the newest first."""
-        if not component.stack.majors:
-            return [None]
-        possible = component.majors_of(library)
-        narrowed = possible & (
-            {self.release(component.stack).major} - {None} or self._linked.get(component.stack, possible)
-        )
-        return [*sorted(narrowed or possible, reverse=True)]
-
-    def definite_release(self, component: Component, library: str) -> Release:
-        stack, majors = component.stack, self.majors_for(component, library)
-        required = [major for major in majors if requirement_on(component, [major], self.requirements)]
-        if len(majors) > 1 and len(required) == 1:
-            majors = required
-        if not majors:
-            raise OptionError(
-                f"`{library}` belongs to no known release of {stack.title}", hint="Describe it in a file for `--stack`"
-            )
-        if len({(component.distribution(major), *component.folders(major)) for major in majors}) > 1:
-            raise OptionError(
-                f"`{library}` does not tell which release of {stack.title} the wheel is for",
-                hint=f"Say which with `--{stack.name}`",
-            )
-        release = self.release(stack)
-        return release if release.major in majors else Release(majors[0] if len(majors) == 1 else None)
-
-    def contradiction(self, library: str) -> str | None:
-        component = self.stacks.component_of(plain_name(library))
-        asked = self._supply.asked.get(component.stack) if component else None
-        if not (component and asked) or asked.major in (majors := component.majors_of(library)):
-            return None
-        title = component.stack.title
-        actual = f"{title} {' or '.join(map(str, sorted(majors)))}" if majors else f"an unknown release of {title}"
-        return f"`{library}`, which is from {actual}, not {title} {asked}"
 
     def is_excluded(self, library: str) -> bool:
         return any(matches_any(name, self._supply.exclude) for name in (library, library.rpartition("/")[2]))
@@ -185,13 +121,17 @@ class WheelSupply:
         for other in self._loaders:
             if matches_any(library, self.stacks.rule("loads", other)):
                 component = self.stacks.component_of(other)
-                if component and other != library and self.from_elsewhere(other, "needed"):
+                if component and component.stack.provided and other != library and self.from_elsewhere(other, "needed"):
                     return component.distribution(None)
         return None
 
     def is_preloaded(self, library: str) -> bool:
         component = self.stacks.component_of(library)
         return bool((component and component.stack.provided) or self._loaded_by_another(library))
+
+    def knows_contents_of(self, project: str) -> bool:
+        given = (canonical(provider.name) for provider in self._supply.providers)
+        return canonical(project) in given or self.stacks.knows(project)
 
     def why_missing(self, library: str) -> str:
         component = self.stacks.component_of(library)
