@@ -93,7 +93,6 @@ def hashed(name: str, blob: Blob, workers: Workers) -> Digest:
 def scan(wheel: Wheel, workers: Workers, *, verify: bool, elf: bool, gpu: bool = False) -> Contents:
     contents = Contents(wheel, {}, {}, {}, {}, ())
     record_path = f"{wheel.dist_info}/RECORD"
-    reading_record = workers.submit(_read_record, wheel, record_path)
 
     def scan_batch(batch: list[tuple[str, Entry]]) -> None:
         with wheel.file.handle(CHUNK // 8) as handle:
@@ -113,7 +112,7 @@ def scan(wheel: Wheel, workers: Workers, *, verify: bool, elf: bool, gpu: bool =
     if verify or elf:
         workers.begin(f"Reading {wheel.file.path.name}", sum(entry.size for entry in wheel.entries.values()))
         workers.map(scan_batch, _batches(wheel.entries))
-    record = {} if record_path in contents.damaged else reading_record.result()
+    record = {} if record_path in contents.damaged else _read_record(wheel, record_path)
     if not verify:
         for name, entry in wheel.entries.items():
             if sha256 := trusted_sha256(record.get(name), entry.size):

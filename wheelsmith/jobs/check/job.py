@@ -53,10 +53,9 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, workers: Workers)
 def _findings(
     wheel: Wheel, options: CheckOptions, supply: Supply, asked: AskedRules, workers: Workers
 ) -> Iterator[Finding]:
-    framing = workers.submit(archive.framing, wheel.file)
+    yield from archive.framing(wheel.file)
     contents = scan(wheel, workers, verify=True, elf=True, gpu=bool(options.require_gpu))
     yield from archive.findings(contents)
-    yield from framing.result()
     if options.pypi:
         yield from pypi.findings(wheel, size_is_settled=options.max_size is not None)
     if installed := resolve_installed(contents, supply, workers):
