@@ -4,7 +4,7 @@ import ast
 import sys
 from pathlib import Path
 
-from tests.support import ROOT, linked, run
+from tests.support import ROOT, linked, need, run
 
 # Top first. Modules in one string may import each other; the three formats may not.
 LAYERS = [
@@ -45,6 +45,7 @@ def test_only_the_command_line_prints_or_exits():
 
 def test_the_installed_command_runs_outside_the_checkout():
     """From a built wheel and from a git URL, with the data files that it needs."""
+    need("git")
     run("git", "init", "--quiet", "clone")
     run("cp", "-r", *(ROOT / name for name in ("wheelsmith", "pyproject.toml", "README.md", ".gitignore")), "clone")
     run("git", "-C", "clone", "add", ".")

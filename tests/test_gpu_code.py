@@ -12,7 +12,7 @@ import wheelsmith
 from fixtures import vendor
 from fixtures.native import library
 from fixtures.wheels import make_wheel
-from tests.support import run, write
+from tests.support import need, run, write
 
 NVCC = ["nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88", "nvidia-cuda-crt==13.0.88", "nvidia-cuda-runtime==13.0.96"]
 
@@ -46,6 +46,7 @@ def targets(path):
 
 
 def test_the_targets_are_those_given_to_nvcc():
+    need("g++")
     for wheel in vendor.download(*NVCC).glob("*.whl"):
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall("toolkit")

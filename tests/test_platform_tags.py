@@ -55,7 +55,7 @@ def test_a_false_tag_of_the_input_is_dropped():
     [
         (["-Wl,-z,x86-64-v3"], "", "x86-64-v3"),
         (["-nostdlib", "-Wl,-z,pack-relative-relocs"], "static int x; int *p[] = {&x, &x, &x};", "DT_RELR"),
-        (["-lz"], "void zcalloc(void); void f(void) { zcalloc(); }", "`zcalloc` from `libz.so.1`"),
+        (["-l:libz.so.1"], "void zcalloc(void); void f(void) { zcalloc(); }", "`zcalloc` from `libz.so.1`"),
         ([], "extern int __libc_enable_secure; int f(void) { return __libc_enable_secure; }", "GLIBC_PRIVATE"),
         ([], "extern int PyFPE_jbuf; int f(void) { return PyFPE_jbuf; }", "PyFPE_jbuf"),
     ],
@@ -141,7 +141,7 @@ PARITY = {
         lambda dep: linked(library("host/libnew.so", NEW_GLIBC, dep, rpath="$ORIGIN"), rpath=dep.parent),
         [],
     ),
-    "Debian's libxslt": (lambda dep: linked("-lxslt", "-lz", source=XSLT), []),
+    "Debian's libxslt": (lambda dep: linked("-lxslt", "-l:libz.so.1", source=XSLT), []),
     "exclude": (lambda dep: linked(dep, "-lxslt", rpath=dep.parent), ["--exclude", "libxslt.so.*"]),
     "plat": (lambda dep: linked(dep, source=MEMCPY, rpath=dep.parent), ["--plat", "manylinux_2_28_x86_64"]),
     "only-plat": (lambda dep: linked(dep, rpath=dep.parent), ["--plat", "manylinux_2_28_x86_64", "--only-plat"]),
