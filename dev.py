@@ -1,4 +1,4 @@
-"""Sets up `.venv` with wheelsmith and its tools, then runs a task: example, test, lint, benchmark or fuzz."""
+"""Sets up `.venv` with wheelsmith and its tools, then runs a task: example, test, lint, benchmark, survival or fuzz."""
 
 import hashlib
 import subprocess
@@ -14,6 +14,7 @@ TASKS = {
     "test": [["pytest", "-n", "auto"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "benchmark": [["benchmarks.run"]],
+    "survival": [["benchmarks.survival"]],
     "fuzz": [["pip", "install", "--quiet", "atheris"], ["tests.fuzz"]],
 }
 

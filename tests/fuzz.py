@@ -26,7 +26,7 @@ with atheris.instrument_imports(include=["wheelsmith"]):
     from wheelsmith.elf.forwarder import build_forwarder
     from wheelsmith.elf.image import Image
     from wheelsmith.linking.companions import spelled_names
-    from wheelsmith.plan import edited
+    from wheelsmith.rewrite import edited, stripped
 
 from fixtures import native, vendor
 from fixtures.wheels import make_wheel, members_of
@@ -85,6 +85,7 @@ def fuzz_elf(data):
 
     attempt(
         edit,
+        lambda: stripped("x", file).read_all(),
         lambda: list(symbols.defined_names(Image(file))),
         lambda: symbols.defined_versions(Image(file)),
         lambda: gpu_code.gpu_targets(file),

@@ -16,6 +16,10 @@ from elftools.elf.elffile import ELFFile
 import wheelsmith
 from fixtures import native
 from fixtures.wheels import make_wheel, members_of, record_hash
+from wheelsmith.archive.blob import Memory
+from wheelsmith.elf.editor import Edit
+from wheelsmith.elf.facts import read_facts
+from wheelsmith.rewrite import edited, stripped
 
 ROOT = Path(__file__).parent.parent
 _SUPPLY_OPTIONS = ("cuda", "rocm", "xpu", "stack", "mode", "exclude", "disable_isa_ext_check")
@@ -73,10 +77,11 @@ bundle, retag, edit = map(_validated, (wheelsmith.bundle, wheelsmith.retag, whee
 def refused(error, text, writer, wheels, **options):
     """The call must fail with this error, write nothing and leave its inputs alone. Returns the error."""
     inputs = {Path(path): Path(path).read_bytes() for path in (wheels if isinstance(wheels, list) else [wheels])}
-    folder = Path(tempfile.mkdtemp(dir="."))
+    folder = Path(options.pop("wheel_dir", None) or tempfile.mkdtemp(dir="."))
+    before = set(folder.glob("*"))
     with pytest.raises(error, match=text) as caught:
-        writer(wheels, **{"wheel_dir": folder} | options)
-    assert not list(folder.iterdir())
+        writer(wheels, wheel_dir=folder, **options)
+    assert set(folder.glob("*")) == before
     assert all(path.read_bytes() == data for path, data in inputs.items())
     return caught.value
 
@@ -161,3 +166,19 @@ def damage(wheel, member):
     data[entry.header_offset + 30 + len(member) + entry.compress_size // 2] ^= 0x55
     wheel.write_bytes(data)
     return wheel
+
+
+def elf_facts(path):
+    return read_facts(Memory(Path(path).read_bytes()))
+
+
+def change_elf(path, renamed=(), clear_execstack=False, more_needed=(), **links):
+    """Edit a loose file in place. Keywords are fields of `Links`."""
+    old, renamed = elf_facts(path).links, dict(renamed)
+    needed = (*(renamed.get(name, name) for name in old.needed), *more_needed)
+    edit = Edit(old._replace(needed=needed)._replace(**links), renamed, clear_execstack)
+    Path(path).write_bytes(edited(str(path), Memory(Path(path).read_bytes()), edit).read_all())
+
+
+def strip_elf(path):
+    Path(path).write_bytes(stripped(str(path), Memory(Path(path).read_bytes())).read_all())

@@ -10,13 +10,12 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from fixtures import native
-from tests.support import dynamic, need, run, write
+from tests.support import change_elf, dynamic, elf_facts, need, run, write
 from wheelsmith import ElfError
-from wheelsmith.archive.blob import DiskFile, Memory, Patched
+from wheelsmith.archive.blob import DiskFile, Memory
 from wheelsmith.elf.editor import Edit, plan_edit
 from wheelsmith.elf.facts import read_facts
 from wheelsmith.elf.forwarder import build_forwarder
-from wheelsmith.plan import edited
 
 MAIN = "int mid(void); int main(void) { return mid() != 42; }"
 NEW_NAME, NEW_PATH = "libdep-with-a-longer-name.so.1", "$ORIGIN/a/folder/of/some/depth"
@@ -25,18 +24,6 @@ CROSS = {
     "ppc": ("powerpc-linux-gnu-gcc", "qemu-ppc-static", "-L", "/usr/powerpc-linux-gnu"),
     "musl": ("musl-gcc",),
 }
-
-
-def facts(path):
-    return read_facts(Memory(Path(path).read_bytes()))
-
-
-def change(path, renamed=(), clear_execstack=False, **links):
-    old, renamed = facts(path).links, dict(renamed)
-    new = old._replace(needed=tuple(renamed.get(name, name) for name in old.needed))._replace(**links)
-    Path(path).write_bytes(
-        edited(str(path), Memory(Path(path).read_bytes()), Edit(new, renamed, clear_execstack)).read_all()
-    )
 
 
 def build(*flags, program_flags=(), compiler="gcc", source=""):
@@ -50,10 +37,10 @@ def build(*flags, program_flags=(), compiler="gcc", source=""):
 def relink():
     """Move and rename everything, so that only the edits make it load."""
     Path(NEW_PATH[8:]).mkdir(parents=True)
-    change("libdep.so.1", soname=NEW_NAME)
+    change_elf("libdep.so.1", soname=NEW_NAME)
     Path("libdep.so.1").rename(f"{NEW_PATH[8:]}/{NEW_NAME}")
-    change("libmid.so", {"libdep.so.1": NEW_NAME}, rpath=(NEW_PATH,), runpath=None)
-    change("main", {"libdep.so.1": NEW_NAME}, rpath=("$ORIGIN", NEW_PATH), runpath=None)
+    change_elf("libmid.so", {"libdep.so.1": NEW_NAME}, rpath=(NEW_PATH,), runpath=None)
+    change_elf("main", {"libdep.so.1": NEW_NAME}, rpath=("$ORIGIN", NEW_PATH), runpath=None)
 
 
 def runs(*launcher):
@@ -72,7 +59,7 @@ def test_edited_files_run(linker, kind, after):
         run(after, *["--add-needed", "libm.so.6"] * (after == "patchelf"), path)
     assert runs()
     assert dynamic("libmid.so")["rpath"] == NEW_PATH
-    assert not any(facts(path).misaligned for path in ("main", "libmid.so"))
+    assert not any(elf_facts(path).faults for path in ("main", "libmid.so"))
     assert subprocess.run(["readelf", "-aW", "libmid.so", "main"], capture_output=True).stderr == b""
 
 
@@ -94,9 +81,9 @@ def test_a_big_endian_64_bit_library():
     need("s390x-linux-gnu-ld")
     run("s390x-linux-gnu-as", "-o", "empty.o", input=".data\n.quad outside\n")
     run("s390x-linux-gnu-ld", "-shared", "-o", "lib.so", "empty.o")
-    change("lib.so", soname="libnew.so", rpath=("$ORIGIN",), needed=("libother.so",))
+    change_elf("lib.so", soname="libnew.so", rpath=("$ORIGIN",), needed=("libother.so",))
     assert dynamic("lib.so") == {"needed": ["libother.so"], "soname": "libnew.so", "rpath": "$ORIGIN", "runpath": None}
-    assert (facts("lib.so").architecture, facts("lib.so").imports.unversioned) == ("s390x", ("outside",))
+    assert (elf_facts("lib.so").architecture, elf_facts("lib.so").imports.unversioned) == ("s390x", ("outside",))
 
 
 @pytest.mark.parametrize(
@@ -145,25 +132,25 @@ def test_data_right_after_the_program_headers_never_moves(notes):
 
 def test_a_symbol_that_shares_the_tail_of_the_path_keeps_its_name():
     native.library("lib.so", "int lib = 5;", runpath="/opt/lib")
-    change("lib.so", rpath=("/x",), runpath=None)
+    change_elf("lib.so", rpath=("/x",), runpath=None)
     assert " lib\n" in run("nm", "-D", "lib.so")
 
 
 def test_the_property_note_survives():
     native.library("lib.so", "", "-Wl,-z,x86-64-v3")
-    change("lib.so", rpath=(NEW_PATH,))
-    assert facts("lib.so").isa_level == 3
+    change_elf("lib.so", rpath=(NEW_PATH,))
+    assert elf_facts("lib.so").isa_level == 3
     assert "Build ID" in run("readelf", "-n", "lib.so")
 
 
 def test_a_file_without_sections():
     build()
-    symbols = facts("libmid.so").imports
+    symbols = elf_facts("libmid.so").imports
     for path in ("main", "libmid.so"):
         data = bytearray(Path(path).read_bytes())
         data[0x28:0x30], data[0x3C:0x40] = bytes(8), bytes(4)
         Path(path).write_bytes(data)
-    assert facts("libmid.so").imports == symbols
+    assert elf_facts("libmid.so").imports == symbols
     relink()
     assert runs()
 
@@ -185,16 +172,16 @@ def test_editing_what_was_edited_before():
     for path in ("main", "libmid.so"):
         run("patchelf", "--set-rpath", "/a/long/path/that/makes/patchelf/move/things" * 9, path)
         for number in range(6):
-            change(path, rpath=(f"/path/{number}",), runpath=None)
+            change_elf(path, rpath=(f"/path/{number}",), runpath=None)
     relink()
     assert runs()
 
 
 def test_no_new_string_means_no_new_segment_and_no_change_no_write():
     path = native.library("lib.so", runpath="/build:$ORIGIN")
-    size, links = path.stat().st_size, facts(path).links
-    assert plan_edit(Memory(path.read_bytes()), Edit(links, {})) == []
-    change(path, rpath=("$ORIGIN",), runpath=None)
+    size, links = path.stat().st_size, elf_facts(path).links
+    assert plan_edit(Memory(path.read_bytes()), Edit(links, {})).parts == [range(size)]
+    change_elf(path, rpath=("$ORIGIN",), runpath=None)
     assert (path.stat().st_size, dynamic(path)["rpath"], dynamic(path)["runpath"]) == (size, "$ORIGIN", None)
 
 
@@ -202,13 +189,13 @@ def test_a_payload_at_the_end_is_not_buried():
     path = native.library("lib.so")
     path.write_bytes(path.read_bytes() + b"payload")
     with pytest.raises(ElfError, match="ends in 7 bytes"):
-        change(path, rpath=(NEW_PATH,))
+        change_elf(path, rpath=(NEW_PATH,))
 
 
 def test_a_file_over_four_gibibytes():
     build()
     for name in ("libdep.so.1", "main"):
-        change(name, rpath=("$ORIGIN",))
+        change_elf(name, rpath=("$ORIGIN",))
     os.truncate("libmid.so", 5 << 30)
     file = DiskFile(Path("libmid.so"))
     with file.open() as reader:
@@ -226,8 +213,8 @@ def test_a_file_over_four_gibibytes():
 def test_clearing_an_executable_stack(flags):
     need("ld.lld")
     build(*flags)
-    assert facts("libmid.so").executable_stack
-    change("libmid.so", clear_execstack=True)
+    assert elf_facts("libmid.so").executable_stack
+    change_elf("libmid.so", clear_execstack=True)
     relink()
     assert runs()
     assert " RW " in next(line for line in run("readelf", "-lW", "libmid.so").splitlines() if "GNU_STACK" in line)
@@ -242,4 +229,4 @@ def test_a_string_table_that_swallows_the_dynamic_section_is_refused():
     struct.pack_into("<Q", data, segment["p_offset"] + 16 * index + 8, segment["p_offset"] + segment["p_filesz"])
     path.write_bytes(data)
     with pytest.raises(ElfError, match="overlaps"):
-        change(path, needed=("libc.so.6", *"abcdefghijkl"))
+        change_elf(path, needed=("libc.so.6", *"abcdefghijkl"))

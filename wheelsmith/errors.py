@@ -54,7 +54,7 @@ class PlatformTagError(WheelsmithError):
 
 
 class ToolError(WheelsmithError):
-    """pip or strip is missing, or failed."""
+    """pip is missing, or failed."""
 
 
 class FileError(WheelsmithError):

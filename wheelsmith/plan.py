@@ -1,17 +1,15 @@
 """A wheel to be written, as data. Jobs take a plan and return another, so any mix of them is one pass."""
 
 import stat
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from wheelsmith.archive.blob import Blob, Memory, Patched
+from wheelsmith.archive.blob import Blob, Memory
 from wheelsmith.archive.digest import Digest
 from wheelsmith.archive.entry import Entry
 from wheelsmith.archive.framing import REFUSED_IN_NAMES
 from wheelsmith.contents import Contents
-from wheelsmith.elf.editor import Edit, plan_edit, verify_edit
-from wheelsmith.errors import ElfError, InvalidWheelError, OptionError
+from wheelsmith.errors import InvalidWheelError, OptionError
 from wheelsmith.opening import Wheel, read_text
 from wheelsmith.results import Change, CopiedFile, LeftOut
 from wheelsmith.wheel import sbom
@@ -84,25 +82,6 @@ def unchanged(contents: Contents) -> Plan:
         if members.pop(f"{wheel.dist_info}/{signature}", None):
             warnings.append(f"`{signature}` is dropped: a rewritten wheel voids its signature")
     return Plan(wheel, wheel.name, wheel.metadata, wheel.wheel_file, members, warnings=tuple(warnings))
-
-
-@contextmanager
-def editing(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ElfError as error:
-        raise ElfError(f"`{name}` cannot be edited: {error.cause}", hint=error.hint) from error
-
-
-def edited(name: str, blob: Blob, edit: Edit) -> Blob:
-    """An ELF file with an edit made and read back; the same object if there was nothing to change."""
-    with blob.open() as reader, editing(name):
-        writes = plan_edit(reader, edit)
-        if not writes:
-            return blob
-        patched = Patched(blob, writes)
-        verify_edit(patched.over(reader), edit)
-    return patched
 
 
 def final_path(plan: Plan, member: str) -> str:

@@ -1,4 +1,4 @@
-"""Runs the few outside programs that options ask for: pip, strip and the system's package database."""
+"""Runs the few outside programs that options ask for: pip and the system's package database."""
 
 import subprocess
 from collections.abc import Sequence

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import cast
 
-from wheelsmith.archive.blob import CHUNK, Blob, DiskFile, Memory, Patched
+from wheelsmith.archive.blob import CHUNK, Blob, DiskFile, Edited, Memory
 from wheelsmith.archive.entry import Entry
 from wheelsmith.archive.packer import Packer, Written, is_copyable
 from wheelsmith.archive.splice import Fresh, Recipe, make_recipe
@@ -55,13 +55,13 @@ class WheelWriter:
 def _file_of(blob: Blob) -> DiskFile | None:
     if type(blob) is Entry:
         return blob.file
-    if isinstance(blob, Patched):
-        return _file_of(blob.base)
+    if isinstance(blob, Edited):
+        return _file_of(blob.original)
     return blob if isinstance(blob, DiskFile) else None
 
 
 def _work(member: Member) -> int:
     """The bytes that progress will count for a member."""
     blob = member.blob
-    stored = blob if type(blob) is Entry else blob.base if isinstance(blob, Patched) else None
+    stored = blob if type(blob) is Entry else blob.original if isinstance(blob, Edited) else None
     return (stored.packed_size if type(stored) is Entry else blob.size) + (0 if member.digest else blob.size)

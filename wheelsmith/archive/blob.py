@@ -3,18 +3,16 @@
 import os
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from io import BufferedReader
 from pathlib import Path
 from typing import Self
 
 from wheelsmith.errors import FileError
 from wheelsmith.limits import MIB
+from wheelsmith.rope import Part, Rope
 
 CHUNK = MIB
-
-# New bytes, or a range of the original, to put at an offset. One at the original's end appends.
-Write = tuple[int, bytes | range]
 
 
 class Reader(ABC):
@@ -121,42 +119,35 @@ class FileRange(Reader):
         self._handle.close()
 
 
-class Patched(Blob):
-    """`base` with `writes` applied in order. Writes past its end must leave no gap."""
+class Edited(Blob):
+    """New bytes and ranges of `base`, in any order. An edit of an edit refers straight to the first original."""
 
-    def __init__(self, base: Blob, writes: Sequence[Write]) -> None:
-        self.base = base
-        self.writes = tuple(writes)
-        self.size = max([base.size, *(offset + len(data) for offset, data in writes)])
+    def __init__(self, base: Blob, parts: Iterable[Part]) -> None:
+        self.original: Blob = base.original if isinstance(base, Edited) else base
+        self.rope: Rope = Rope()
+        for part in parts:
+            if isinstance(base, Edited) and isinstance(part, range):
+                for direct in base.rope.between(part.start, part.stop):
+                    self.rope.append(direct)
+            else:
+                self.rope.append(part)
+        self.size = self.rope.size
 
-    def open(self) -> "PatchedReader":
-        return self.over(self.base.open())
-
-    def over(self, base: Reader) -> "PatchedReader":
-        return PatchedReader(self, base)
+    def open(self) -> Reader:
+        return RopeReader(self.rope, self.original.open())
 
 
-class PatchedReader(Reader):
-    def __init__(self, blob: Patched, base: Reader) -> None:
-        self._writes, self._base, self.size = blob.writes, base, blob.size
+class RopeReader(Reader):
+    """Reads edited content through a reader of its original."""
+
+    def __init__(self, rope: Rope, original: Reader) -> None:
+        self._rope, self._original, self.size = rope, original, rope.size
 
     def read(self, offset: int, size: int) -> bytes:
-        size = max(0, min(size, self.size - offset))
-        return self.apply(offset, self._base.read(offset, size).ljust(size, b"\0"))
-
-    def apply(self, offset: int, original: bytes) -> bytes:
-        """What `original`, read at `offset`, becomes."""
-        end = offset + len(original)
-        touching = [(at, data) for at, data in self._writes if at < end and at + len(data) > offset]
-        if not touching:
-            return original
-        patched = bytearray(original)
-        for at, data in touching:
-            first, last = max(at, offset), min(at + len(data), end)
-            part = data[first - at : last - at]
-            new = self._base.read(part.start, len(part)) if isinstance(part, range) else part
-            patched[first - offset : last - offset] = new
-        return bytes(patched)
+        return b"".join(
+            self._original.read(part.start, len(part)) if isinstance(part, range) else part
+            for part in self._rope.between(offset, offset + size)
+        )
 
     def close(self) -> None:
-        self._base.close()
+        self._original.close()

@@ -33,7 +33,8 @@ class _Checkpoint(NamedTuple):
 
 class Entry(Blob):
     __slots__ = (
-        "checkpoints", "crc", "file", "header_offset", "method", "mode", "name", "packed_size", "size", "time",
+        "checkpoints", "crc", "file", "header_offset", "is_verified", "method", "mode", "name", "packed_size", "size",
+        "time",
     )  # fmt: skip
 
     def __init__(
@@ -43,6 +44,7 @@ class Entry(Blob):
         self.file, self.name, self.method, self.time, self.crc = file, name, method, time, crc
         self.packed_size, self.size, self.mode, self.header_offset = packed_size, size, mode, header_offset
         self.checkpoints: tuple[_Checkpoint, ...] = ()
+        self.is_verified = False
 
     def damaged(self, why: object) -> InvalidWheelError:
         self.file.ensure_unchanged()
@@ -55,6 +57,7 @@ class Entry(Blob):
             raise self.damaged(f"it does not hold the {self.size:,} bytes that the archive declares")
         if crc != self.crc:
             raise self.damaged("its CRC is wrong")
+        self.is_verified = True
 
     def seek_payload(self, handle: BufferedReader) -> int:
         """Move `handle` to the compressed bytes, whose offset only the local header tells."""

@@ -1,17 +1,18 @@
 """Decides which compressed bytes of a member can be kept, and which must be deflated afresh.
 
 Deflate refers back at most 32 KiB. So a stream can be cut at any block boundary that falls on a byte, and
-resumed at another that lies a full window past the last changed byte.
+resumed at another that lies a full window past the last changed byte. What lies between may move as a whole.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
 from wheelsmith.archive import blocks
-from wheelsmith.archive.blob import Blob, Patched, PatchedReader
+from wheelsmith.archive.blob import Blob, Edited
 from wheelsmith.archive.digest import Digest, digest_of
 from wheelsmith.archive.entry import Entry
 from wheelsmith.archive.format import DEFLATED
@@ -21,6 +22,8 @@ from wheelsmith.workers import Workers
 _WINDOW = 32 * KIB
 # Closer cuts gain nothing, and a stream of tiny blocks would fill memory with them.
 _CUT_SPACING = 4 * KIB
+# Deflating a byte takes about as long as inflating this many.
+_DEFLATE_COST = 10
 
 
 class Kept(NamedTuple):
@@ -45,67 +48,123 @@ class Recipe(NamedTuple):
 
 def make_recipe(blob: Blob, workers: Workers) -> Recipe:
     """Read `blob` once, for its digest and for the cheapest way to compress it."""
-    base = blob.base if isinstance(blob, Patched) else blob
-    if not isinstance(base, Entry):
+    edited = blob if isinstance(blob, Edited) else Edited(blob, [range(blob.size)])
+    entry = edited.original
+    if not isinstance(entry, Entry):
         with blob.open() as reader:
             return Recipe(digest_of(reader.chunks(), blob.size, workers), (Fresh(0, blob.size),))
-    patched = blob if isinstance(blob, Patched) else Patched(base, ())
-    cuts = {0: 0}
-    with patched.open() as reader:
-        digest = digest_of(_patch(base, _original(base, cuts), reader), blob.size, workers)
-    if base.method != DEFLATED:
+    with closing(_Pass(entry, workers)) as forward:
+        digest = digest_of(_content(edited, entry, forward), blob.size, workers)
+    if entry.method != DEFLATED:
         return Recipe(digest, (Fresh(0, blob.size),))
-    return Recipe(digest, tuple(_pieces(base, patched, cuts)))
+    return Recipe(digest, tuple(_pieces(edited, entry, forward.cuts)))
 
 
-def _original(entry: Entry, cuts: dict[int, int]) -> Iterator[bytes]:
-    """The entry's content. Fills `cuts` with the compressed offset of each place where it can be cut."""
-    if entry.method != DEFLATED or not blocks.AVAILABLE:
-        with entry.open() as reader:
-            yield from reader.chunks()
-        return
+class _Pass:
+    """Reads an entry from front to back. `cuts` maps each offset where it can be cut to the compressed offset."""
 
-    def note(end: blocks.BlockEnd) -> None:
-        if end.packed_bit % 8 == 0 and not end.final and end.offset >= next(reversed(cuts)) + _CUT_SPACING:
-            cuts[end.offset] = end.packed_bit // 8
+    def __init__(self, entry: Entry, workers: Workers) -> None:
+        self._entry, self._workers = entry, workers
+        self._stream = self._checked(self._inflate())
+        self._chunk = b""
+        self.offset = 0
+        self.cuts = {0: 0}
 
-    with entry.open_packed() as packed:
-        try:
-            yield from blocks.inflate_blocks(packed.chunks(), note)
-        except zlib_ng.error as error:
-            raise entry.damaged(error) from error
+    def close(self) -> None:
+        self._stream.close()
 
+    def read_to(self, end: int) -> Iterator[bytes]:
+        while self.offset < end:
+            self._chunk = self._chunk or next(self._stream)
+            data, self._chunk = self._chunk[: end - self.offset], self._chunk[end - self.offset :]
+            self.offset += len(data)
+            yield data
 
-def _patch(entry: Entry, original: Iterator[bytes], reader: PatchedReader) -> Iterator[bytes]:
-    # The old CRC is always checked: a new one over damaged bytes would hide the damage for good.
-    offset = crc = 0
-    for chunk in original:
-        crc = zlib_ng.crc32(chunk, crc)
-        offset += len(chunk)
-        if offset > entry.size:
-            break
-        yield reader.apply(offset - len(chunk), chunk)
-    entry.ensure_intact(offset, crc)
-    yield from reader.chunks(entry.size)
+    def skip_to(self, offset: int) -> None:
+        for _ in self.read_to(offset):
+            self._workers.advance(0)
 
+    def finish(self) -> None:
+        """Read the rest, and so check the CRC."""
+        for _ in self._stream:
+            self._workers.advance(0)
 
-def _pieces(entry: Entry, blob: Patched, cuts: dict[int, int]) -> Iterator[Kept | Fresh]:
-    offsets = list(cuts)
-    spans: list[Fresh] = []
-    for offset, data in sorted(blob.writes, key=lambda write: write[0]):
-        start = offsets[bisect_right(offsets, offset) - 1]
-        resume = bisect_left(offsets, offset + len(data) + _WINDOW)
-        end = offsets[resume] if resume < len(offsets) else blob.size
-        if spans and start <= spans[-1].end:
-            start, earlier_end = spans.pop()
-            end = max(end, earlier_end)
-        spans.append(Fresh(start, end))
-    kept_from = 0
-    for span in spans:
-        if span.start:
-            yield Kept(entry, kept_from, cuts[span.start])
-        yield span
-        if span.end == blob.size:
+    def _checked(self, chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
+        size = crc = 0
+        for chunk in chunks:
+            crc = zlib_ng.crc32(chunk, crc)
+            size += len(chunk)
+            if size > self._entry.size:
+                break
+            yield chunk
+        self._entry.ensure_intact(size, crc)
+
+    def _inflate(self) -> Iterator[bytes]:
+        entry = self._entry
+        if entry.method != DEFLATED or not blocks.AVAILABLE:
+            with entry.open() as reader:
+                yield from reader.chunks()
             return
-        kept_from = cuts[span.end]
-    yield Kept(entry, kept_from, entry.packed_size)
+        with entry.open_packed() as packed:
+            try:
+                yield from blocks.inflate_blocks(packed.chunks(), self._note)
+            except zlib_ng.error as error:
+                raise entry.damaged(error) from error
+
+    def _note(self, end: blocks.BlockEnd) -> None:
+        is_inside = not end.final and end.offset < self._entry.size
+        if is_inside and end.packed_bit % 8 == 0 and end.offset >= next(reversed(self.cuts)) + _CUT_SPACING:
+            self.cuts[end.offset] = end.packed_bit // 8
+
+
+def _content(blob: Edited, entry: Entry, forward: _Pass) -> Iterator[bytes]:
+    """The edited bytes. Ranges that come in their old order are read in the one pass, and the others by seeking."""
+    reach = _worthwhile_reach(blob) if entry.is_verified else entry.size
+    with entry.open() as reader:
+        for part in blob.rope.parts:
+            if isinstance(part, bytes):
+                yield part
+            elif forward.offset <= part.start and part.stop <= reach:
+                forward.skip_to(part.start)
+                yield from forward.read_to(part.stop)
+            else:
+                yield from reader.chunks(part.start, part.stop)
+    # A new CRC over damaged bytes would hide the damage for good.
+    if not entry.is_verified:
+        forward.finish()
+
+
+def _worthwhile_reach(blob: Edited) -> int:
+    """Where to stop the pass: inflating dropped debug sections only to keep the few bytes after them does not pay."""
+    ranges = sorted((part for part in blob.rope.parts if isinstance(part, range)), key=lambda part: part.stop)
+    remaining = sum(map(len, ranges))
+    costs = {0: _DEFLATE_COST * remaining}
+    for part in ranges:
+        remaining -= len(part)
+        costs[part.stop] = part.stop + _DEFLATE_COST * remaining
+    return min(costs, key=costs.__getitem__)
+
+
+def _pieces(blob: Edited, entry: Entry, cuts: dict[int, int]) -> Iterator[Kept | Fresh]:
+    offsets = list(cuts)
+    done = end = 0
+    for part in blob.rope.parts:
+        end += len(part)
+        if isinstance(part, bytes):
+            continue
+        shift = end - part.stop
+        # Nothing at the very start of a stream refers back.
+        first = bisect_left(offsets, part.start + _WINDOW) if part.start else 0
+        if first == len(offsets):
+            continue
+        start, stop = offsets[first], offsets[bisect_right(offsets, part.stop) - 1]
+        # The old final block can only end the new stream too.
+        is_final = part.stop == entry.size and end == blob.size
+        if start < stop or is_final:
+            if done < start + shift:
+                yield Fresh(done, start + shift)
+            yield Kept(entry, cuts[start], entry.packed_size if is_final else cuts[stop])
+            if is_final:
+                return
+            done = stop + shift
+    yield Fresh(done, blob.size)

@@ -1,15 +1,16 @@
-"""Changes names and search paths in an ELF file, as a few overwrites and a tail."""
+"""Changes names and search paths in an ELF file, by a few overwrites and insertions."""
 
 import struct
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from wheelsmith.elf import records as elf
-from wheelsmith.elf.facts import Links, dynamic_names, has_executable_stack, read_links
+from wheelsmith.elf.facts import Links, dynamic_names, has_executable_stack, is_static, read_links
 from wheelsmith.elf.image import Image, Source, encode
-from wheelsmith.elf.layout import Layout, Write
+from wheelsmith.elf.layout import Layout
 from wheelsmith.elf.records import Dynamic
 from wheelsmith.errors import ElfError
+from wheelsmith.rope import Rope
 
 
 class Edit(NamedTuple):
@@ -46,10 +47,10 @@ class _Strings:
         return self._size + len(self.added) - len(wanted) - 1
 
 
-def plan_edit(source: Source, edit: Edit) -> list[Write]:
-    """The writes that make the edit: none if the file is right already."""
+def plan_edit(source: Source, edit: Edit) -> Rope:
+    """The file with the edit made."""
     image = Image(source)
-    if not image.dynamic or not image.string_table:
+    if is_static(image) or not image.string_table:
         raise ElfError("it is not dynamically linked")
     layout = Layout(image)
     need_files = image.strings(need.file for _, need, _ in image.version_needs)
@@ -68,7 +69,7 @@ def plan_edit(source: Source, edit: Edit) -> list[Write]:
     if edit.clear_execstack and has_executable_stack(image):
         layout.clear_execstack()
     try:
-        return layout.writes(bytes(strings.added))
+        return layout.finish(bytes(strings.added))
     except struct.error as error:
         raise ElfError("its address space has no room for another segment") from error
 

@@ -1,29 +1,38 @@
 """What the loader and the platform policies need to know about an ELF file."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelsmith.elf import records as elf
+from wheelsmith.elf.faults import Fault, find_faults
 from wheelsmith.elf.image import Image, Source, decode
 from wheelsmith.elf.symbols import Imports, read_imports
 from wheelsmith.errors import ElfError
 
 # (e_machine, bits, little-endian), named as in platform tags.
 _ARCHITECTURES = {
+    (2, 32, False): "sparc",
     (3, 32, True): "i686",
+    (8, 32, False): "mips",
+    (8, 32, True): "mips",
+    (8, 64, False): "mips64",
+    (8, 64, True): "mips64",
+    (18, 32, False): "sparc",
     (20, 32, False): "ppc",
     (21, 64, False): "ppc64",
     (21, 64, True): "ppc64le",
     (22, 64, False): "s390x",
     (40, 32, True): "armv7l",
+    (43, 64, False): "sparc64",
     (62, 64, True): "x86_64",
     (183, 64, True): "aarch64",
     (243, 64, True): "riscv64",
     (258, 64, True): "loongarch64",
 }
 _NT_GNU_PROPERTY, _X86_ISA_NEEDED = 5, 0xC0008002
-_DF_1_PIE = 0x08000000
-_SMALLEST_PAGE = 4096
+_ARM_EABI_VERSION, _ARM_EABI_5, _ARM_SOFT_FLOAT = 0xFF000000, 0x05000000, 0x200
+LOADER_NAME = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d|ld\.so\.1|ld-musl-\w+\.so\.1")
 _LONGEST_NOTES = 1 << 16
 _NAME_TAGS = (elf.DT_NEEDED, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH)
 
@@ -44,13 +53,13 @@ class Links(NamedTuple):
 
 class Facts(NamedTuple):
     architecture: str
-    is_dynamic: bool
+    is_static: bool
     is_library: bool
     interpreter: str | None
     links: Links
     imports: Imports
     executable_stack: bool
-    misaligned: bool
+    faults: tuple[Fault, ...]
     packed_relocations: bool
     isa_level: int
 
@@ -68,19 +77,43 @@ def read_facts(source: Source) -> Facts | None:
     interpreter_path = decode(image.read(interpreter.offset, interpreter.filesz).rstrip(b"\0")) if interpreter else None
     isa_level = _isa_level(image) if architecture == "x86_64" else 1
     links = read_links(image)
-    is_program = image.tags.get(elf.DT_FLAGS_1, 0) & _DF_1_PIE or (interpreter and not links.soname)
+    static = is_static(image)
+    is_program = _is_marked_as_program(image) or (interpreter and not links.soname)
+    # A static program runs under either convention for passing floats.
+    if header.machine == elf.EM_ARM and not static and _is_soft_float(image):
+        architecture = "armel"
     return Facts(
         architecture=architecture,
-        is_dynamic=bool(image.dynamic),
-        is_library=header.type == elf.ET_DYN and bool(image.dynamic) and not is_program,
+        is_static=static,
+        is_library=bool(image.dynamic) and not is_program,
         interpreter=interpreter_path,
         links=links,
         imports=read_imports(image),
         executable_stack=has_executable_stack(image),
-        misaligned=any((load.vaddr - load.offset) % max(load.align, _SMALLEST_PAGE) for load in image.loads),
+        faults=tuple(find_faults(image, static)),
         packed_relocations=elf.DT_RELR in image.tags,
         isa_level=isa_level,
     )
+
+
+def is_static(image: Image) -> bool:
+    """Whether no loader links the file. A static PIE and the loader itself have a dynamic section only to relocate."""
+    if not image.dynamic:
+        return True
+    if image.segment(elf.PT_INTERP) or elf.DT_NEEDED in image.tags:
+        return False
+    return _is_marked_as_program(image) or bool(LOADER_NAME.fullmatch(read_links(image).soname or ""))
+
+
+def _is_marked_as_program(image: Image) -> bool:
+    # Linkers that predate the flag still leave a slot for the debugger in programs alone.
+    is_old_pie = elf.DT_DEBUG in image.tags and elf.DT_SONAME not in image.tags and elf.DT_NEEDED not in image.tags
+    return image.header.type == elf.ET_EXEC or bool(image.tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_PIE) or is_old_pie
+
+
+def _is_soft_float(image: Image) -> bool:
+    flags = image.header.flags
+    return flags & _ARM_EABI_VERSION != _ARM_EABI_5 or bool(flags & _ARM_SOFT_FLOAT)
 
 
 def dynamic_names(image: Image) -> dict[int, str]:
@@ -98,7 +131,7 @@ def has_executable_stack(image: Image) -> bool:
     if stack := image.segment(elf.PT_GNU_STACK):
         return bool(stack.flags & elf.PF_X)
     # Without the header, glibc assumes an executable stack on x86.
-    return bool(image.dynamic) and image.header.machine in (3, 62)
+    return bool(image.dynamic) and image.header.machine in (elf.EM_386, elf.EM_X86_64)
 
 
 def _split(path: str | None) -> tuple[str, ...] | None:

@@ -11,8 +11,6 @@ from wheelsmith.elf.image import Image, Source, encode
 from wheelsmith.elf.records import Dynamic, Section, Segment, align_up
 
 _SECTION_NAMES = (".hash", ".dynsym", ".dynstr", ".dynamic", ".shstrtab")
-_SHT_HASH, _SHF_WRITE = 5, 1
-_EM_S390 = 22
 _ALIGNMENT = 1 << 16
 
 
@@ -30,7 +28,7 @@ def build_forwarder(model: Source, name: str, target: str, search_path: str) -> 
     formats = image.formats
     strings, (soname, needed, rpath) = _string_table(name, target, search_path)
     section_names, name_indexes = _string_table(*_SECTION_NAMES)
-    word = "Q" if image.header.machine == _EM_S390 and formats.bits == 64 else "I"
+    word = "Q" if image.header.machine == elf.EM_S390 and formats.bits == 64 else "I"
     empty_hash = struct.pack(f"{formats.order}4{word}", 1, 1, 0, 0)
 
     hash_at = formats.header.size + 3 * formats.segment.size
@@ -46,7 +44,7 @@ def build_forwarder(model: Source, name: str, target: str, search_path: str) -> 
     end = dynamic_at + len(dynamic)
     sections_at = align_up(end + len(section_names), 8)
 
-    writable, allocated = elf.PF_R | elf.PF_W, elf.SHF_ALLOC
+    writable, allocated, changing = elf.PF_R | elf.PF_W, elf.SHF_ALLOC, elf.SHF_ALLOC | elf.SHF_WRITE
     segments = formats.segment.pack(
         Segment(elf.PT_LOAD, writable, 0, 0, 0, end, end, _ALIGNMENT),
         Segment(elf.PT_DYNAMIC, writable, dynamic_at, dynamic_at, dynamic_at, len(dynamic), len(dynamic), 8),
@@ -54,10 +52,10 @@ def build_forwarder(model: Source, name: str, target: str, search_path: str) -> 
     )
     described = (
         (0, 0, 0, 0, 0, 0, 0, 0, 0),
-        (_SHT_HASH, allocated, hash_at, hash_at, len(empty_hash), 2, 0, 4, len(empty_hash) // 4),
+        (elf.SHT_HASH, allocated, hash_at, hash_at, len(empty_hash), 2, 0, 4, len(empty_hash) // 4),
         (elf.SHT_DYNSYM, allocated, symbols_at, symbols_at, formats.symbol.size, 3, 1, 4, formats.symbol.size),
         (elf.SHT_STRTAB, allocated, strings_at, strings_at, len(strings), 0, 0, 1, 0),
-        (elf.SHT_DYNAMIC, allocated | _SHF_WRITE, dynamic_at, dynamic_at, len(dynamic), 3, 0, 8, formats.dynamic.size),
+        (elf.SHT_DYNAMIC, changing, dynamic_at, dynamic_at, len(dynamic), 3, 0, 8, formats.dynamic.size),
         (elf.SHT_STRTAB, 0, 0, end, len(section_names), 0, 0, 1, 0),
     )
     sections = [Section(index, *rest) for index, rest in zip([0, *name_indexes], described, strict=True)]

@@ -10,6 +10,7 @@ from wheelsmith.elf.records import Codec, Dynamic, Record, Section, Segment, Ver
 from wheelsmith.errors import ElfError
 
 _STRING_WINDOW = 64 * limits.KIB
+_LARGE_PAGE_MACHINES = (elf.EM_PPC64, elf.EM_AARCH64, elf.EM_LOONGARCH)
 
 
 Value = TypeVar("Value")
@@ -93,13 +94,28 @@ class Image:
             index = self.sections[0].link
         return index if 0 < index < len(self.sections) else None
 
-    def sections_named(self, *names: str) -> list[Section]:
+    @_lazy
+    def section_names(self) -> bytes:
+        """The string table that the sections' names index."""
         if self.names_index is None:
-            return []
+            return b""
         table = self.sections[self.names_index]
-        text = self.read(table.offset, table.size)
+        return self.read(table.offset, table.size)
+
+    def sections_named(self, *names: str) -> list[Section]:
         wanted = tuple(encode(name) + b"\0" for name in names)
-        return [s for s in self.sections if s.type != elf.SHT_NOBITS and text.startswith(wanted, s.name)]
+        return [s for s in self.sections if s.type != elf.SHT_NOBITS and self.section_names.startswith(wanted, s.name)]
+
+    @property
+    def program_headers(self) -> range:
+        """Where the table of segments lies in the file."""
+        return range(self.header.phoff, self.header.phoff + len(self.segments) * self.formats.segment.size)
+
+    @property
+    def largest_page(self) -> int:
+        """The largest page size that the file must be ready for: that of its segments, or of its kernels."""
+        kernels = 1 << 16 if self.header.machine in _LARGE_PAGE_MACHINES else elf.SMALLEST_PAGE
+        return max([kernels, *(load.align for load in self.loads)])
 
     def offset_of(self, address: int) -> int:
         for load in self.loads:

@@ -1,17 +1,24 @@
-"""Finds room in an ELF file for longer tables, in a way that survives `strip`.
+"""Finds room in an ELF file for longer tables, in a way that survives strip and patchelf.
 
-All that grows goes into one new segment at the end. The program header table, which must list that segment,
-grows where it is, and the tables in its way move out. Code and data never move.
+All that grows goes to the end of the last segment, or into a new one if that segment cannot be extended. The program
+header table, which must list a new segment, grows where it is, and the tables in its way move out. Code and data never
+move. docs/architecture.md has the reasons for each rule.
 """
-
-from typing import NamedTuple
 
 from wheelsmith.elf import records as elf
 from wheelsmith.elf.image import Image
 from wheelsmith.elf.records import Dynamic, Section, Segment, align_up
+from wheelsmith.elf.unloaded import (
+    Block,
+    append_block,
+    append_section_table,
+    block_of,
+    loaded_blocks,
+    merged,
+    refuse_payload,
+)
 from wheelsmith.errors import ElfError
-
-Write = tuple[int, bytes | range]
+from wheelsmith.rope import Rope
 
 # Tables that only a dynamic tag points at.
 _TABLE_TAGS = frozenset(
@@ -19,35 +26,29 @@ _TABLE_TAGS = frozenset(
 )
 # Contents that only a program header points at.
 _NOTE_SEGMENTS = (elf.PT_INTERP, elf.PT_NOTE, elf.PT_GNU_PROPERTY)
-# aarch64, ppc64 and loongarch64 kernels may use 64 KiB pages.
-_LARGE_PAGE_MACHINES = (21, 183, 258)
-# llvm-strip takes a section at a segment's very start to belong to the segment before.
+# Its value counts from its own place in the dynamic section.
+_DT_MIPS_RLD_MAP_REL = 0x70000035
+# llvm-strip aligns a segment like any other that starts at the same offset, so no table starts ours.
 _PADDING = 16
 # patchelf 0.17, run on our output, grows the table without seeing what follows it.
 _SPARE_HEADERS = 4
-_SECTION_NAMES_LIMIT = 1 << 24
-_PAGE = 4096
-
-
-class _Block(NamedTuple):
-    """Bytes of the file that move together."""
-
-    start: int
-    end: int
-    alignment: int
+_PADDING_NAME = b".padding\0"
 
 
 class Layout:
+    """The headers and tables of one file while it is edited. Change `dynamic` and the rest, then call `finish`."""
+
     def __init__(self, image: Image) -> None:
         self._image = image
         self._formats = image.formats
         self._header = image.header
         self._segments = list(image.segments)
         self._sections = list(image.sections)
+        self._section_names = b""
         self._overwrites: list[tuple[int, bytes]] = []
         self._new_headers: list[Segment] = []
-        self._tail: list[Write] = []
-        self._end = image.source.size
+        self._output = Rope([range(image.source.size)])
+        # What to add to an offset in the growing segment to get its address.
         self._address_shift = 0
         self.dynamic = list(image.dynamic)
 
@@ -62,73 +63,137 @@ class Layout:
             for segment in self._segments
         ]
 
-    def writes(self, new_strings: bytes) -> list[Write]:
+    def finish(self, new_strings: bytes) -> Rope:
+        """The edited file, with `new_strings` at the end of its string table."""
         image, formats = self._image, self._formats
-        dynamic = self._dynamic_segment()
-        outgrown = (len(self.dynamic) + 1) * formats.dynamic.size > dynamic.filesz
+        outgrown = (len(self.dynamic) + 1) * formats.dynamic.size > self._dynamic_segment().filesz
         if new_strings or outgrown or self._new_headers:
-            self._append_segment(new_strings, outgrown)
+            self._grow(new_strings, outgrown)
         if self.dynamic != image.dynamic:
-            dynamic = self._dynamic_segment()
-            self.overwrite(dynamic.offset, formats.dynamic.pack(*self.dynamic).ljust(dynamic.filesz, b"\0"))
+            self._write_dynamic()
         if self._segments != image.segments:
             self.overwrite(self._header.phoff, formats.segment.pack(*self._segments))
         if self._header != image.header:
             self.overwrite(0, formats.header.pack(self._header))
-        for index, (old, new) in enumerate(zip(image.sections, self._sections, strict=True)):
-            if old != new:
-                self.overwrite(self._header.shoff + index * formats.section.size, formats.section.pack(new))
-        return [*self._tail, *self._overwrites]
+        for offset, data in self._overwrites:
+            if offset + len(data) > self._output.size:
+                raise ElfError("one of its tables lies outside its segments")
+            self._output.overwrite(offset, data)
+        return self._output
 
     def _dynamic_segment(self) -> Segment:
         return next(segment for segment in self._segments if segment.type == elf.PT_DYNAMIC)
 
-    def _append(self, data: bytes | range, alignment: int = 1) -> int:
-        offset = align_up(self._end, alignment)
-        self._tail += [(at, part) for at, part in ((self._end, bytes(offset - self._end)), (offset, data)) if part]
-        self._end = offset + len(data)
-        return offset
+    def _write_dynamic(self) -> None:
+        old, new, codec = self._image.segment(elf.PT_DYNAMIC), self._dynamic_segment(), self._formats.dynamic
+        assert old
+        entries = list(self.dynamic)
+        for index, entry in enumerate(entries):
+            if entry.tag == _DT_MIPS_RLD_MAP_REL and self._header.machine == elf.EM_MIPS:
+                distance = new.vaddr - old.vaddr + (index - self._image.dynamic.index(entry)) * codec.size
+                entries[index] = entry._replace(val=(entry.val - distance) % (1 << self._formats.bits))
+        self.overwrite(new.offset, codec.pack(*entries).ljust(new.filesz, b"\0"))
 
-    def _append_segment(self, new_strings: bytes, move_dynamic: bool) -> None:
+    def _grow(self, new_strings: bytes, move_dynamic: bool) -> None:
+        """Insert the tables that grow between the loaded bytes and the unloaded ones."""
         image = self._image
-        refuse_payload(image)
-        smallest_page = 1 << 16 if self._header.machine in _LARGE_PAGE_MACHINES else _PAGE
-        alignment = max(smallest_page, *(load.align for load in image.loads))
-        top = align_up(max(load.vaddr + load.memsz for load in image.loads), alignment)
-        start = self._append(bytes(_PADDING), _PADDING)
-        self._address_shift = top + start % alignment - start
+        if image.sections:
+            refuse_payload(image)
+            self._section_names = image.section_names
+        loaded_end = loaded_blocks(image)[-1].end
+        strings = Block(image.string_table.start, image.string_table.stop, 1)
+        # What GNU strip leaves of a segment with no section. Another strip would misalign it.
+        self._segments = [segment for segment in self._segments if segment.type != elf.PT_LOAD or segment.memsz]
 
-        strings = _Block(image.string_table.start, image.string_table.stop, 1)
-        in_the_way = self._make_room(1 + len(self._new_headers))
+        if growing := self._extensible_segment(loaded_end):
+            # A string table that an earlier edit left at the very end grows in place.
+            overwrite_strings = bool(new_strings) and strings.end == loaded_end and strings.start >= growing.offset
+            self._output = Rope([range(strings.start if overwrite_strings else loaded_end)])
+            self._address_shift = growing.vaddr - growing.offset
+            in_the_way = []
+        else:
+            self._output = Rope([range(loaded_end)])
+            in_the_way = self._make_room(1 + len(self._new_headers))
+            growing = self._add_segment(relocate_headers=in_the_way is None)
+        self._anchor(growing)
+        self._move_tables(in_the_way or [], strings, new_strings, move_dynamic)
+
+        size = self._output.size - growing.offset
+        # The loader writes to the dynamic section.
+        flags = growing.flags | elf.PF_W if move_dynamic else growing.flags
+        self._segments[self._segments.index(growing)] = growing._replace(flags=flags, filesz=size, memsz=size)
+        self._list_loads_first()
+        self._header = self._header._replace(phnum=len(self._segments))
+        self._point_at_program_headers()
+        self._append_unloaded(loaded_end)
+
+    def _extensible_segment(self, loaded_end: int) -> Segment | None:
+        """The last segment, if it ends the file's loaded bytes and its memory alike, as an earlier edit's does."""
+        loads = [segment for segment in self._segments if segment.type == elf.PT_LOAD]
+        if self._new_headers or len(loads) < 2:
+            return None
+        last = loads[-1]
+        is_extensible = last.end == loaded_end and last.filesz == last.memsz and not last.flags & elf.PF_X
+        return last if is_extensible else None
+
+    def _add_segment(self, relocate_headers: bool) -> Segment:
+        """Start a segment above the others, and return it while it is still empty."""
+        image, output, page = self._image, self._output, self._image.largest_page
+        # glibc reads the program headers through the first segment whose pages cover them, even where that is bss.
+        output.append_zeros(-output.size % (page if relocate_headers else _PADDING))
+        start = output.size
+        address = align_up(max(load.vaddr + load.memsz for load in image.loads), page) + start % page
+        self._address_shift = address - start
+        segment = Segment(elf.PT_LOAD, elf.PF_R, start, address, address, 0, 0, page)
+        last_load = max(index for index, one in enumerate(self._segments) if one.type == elf.PT_LOAD)
+        self._segments.insert(last_load + 1, segment)
+        self._segments += self._new_headers
+        output.append_zeros(_PADDING)
+        if relocate_headers:
+            self._relocate_program_headers()
+        return segment
+
+    def _anchor(self, growing: Segment) -> None:
+        """Give the segment a section that stays when a later patchelf moves the tables out."""
+        stays = (one for one in self._sections if one.type == elf.SHT_PROGBITS and one.addr >= growing.vaddr)
+        if self._sections and not any(one.is_loaded for one in stays):
+            self._output.append_zeros(-self._output.size % _PADDING)
+            offset = self._output.append(bytes(_PADDING))
+            self._sections.append(self._padding_section(growing, offset, offset + _PADDING))
+
+    def _padding_section(self, load: Segment, start: int, end: int) -> Section:
+        if _PADDING_NAME not in self._section_names:
+            self._section_names += _PADDING_NAME
+        name, address = self._section_names.index(_PADDING_NAME), load.vaddr + start - load.offset
+        flags = elf.SHF_ALLOC | elf.SHF_WRITE if load.flags & elf.PF_W else elf.SHF_ALLOC
+        return Section(name, elf.SHT_PROGBITS, flags, address, start, end - start, 0, 0, 1, 0)
+
+    def _list_loads_first(self) -> None:
+        """patchelf lists a table before the segment that it starts, and llvm-strip then misaligns that segment."""
+        self._segments.sort(key=lambda segment: segment.type in (elf.PT_DYNAMIC, elf.PT_NOTE, elf.PT_GNU_PROPERTY))
+
+    def _move_tables(self, in_the_way: list[Block], strings: Block, new_strings: bytes, move_dynamic: bool) -> None:
         dynamic = self._dynamic_segment()
-        if any(b.start < dynamic.offset + dynamic.filesz and dynamic.offset < b.end for b in (strings, *in_the_way)):
+        if any(block.start < dynamic.end and dynamic.offset < block.end for block in (strings, *in_the_way)):
             raise ElfError("its dynamic section overlaps another table")
         for block in in_the_way:
             if block.start != strings.start:
                 self._move(block)
-        if new_strings or any(block.start == strings.start for block in in_the_way):
-            self._move(strings, new_strings)
-            size = len(image.string_table) + len(new_strings)
-            self.dynamic = [Dynamic(tag, size if tag == elf.DT_STRSZ else val) for tag, val in self.dynamic]
         if move_dynamic:
             growth = (len(self.dynamic) + 1) * self._formats.dynamic.size - dynamic.filesz
-            self._move(_Block(dynamic.offset, dynamic.offset + dynamic.filesz, self._formats.bits // 8), bytes(growth))
+            self._move(Block(dynamic.offset, dynamic.end, self._formats.bits // 8), bytes(growth))
+        if new_strings or any(block.start == strings.start for block in in_the_way):
+            self._move(strings, new_strings)
+            size = strings.end - strings.start + len(new_strings)
+            self.dynamic = [Dynamic(tag, size if tag == elf.DT_STRSZ else val) for tag, val in self.dynamic]
 
-        flags = elf.PF_R | elf.PF_W if move_dynamic else elf.PF_R
-        address, size = start + self._address_shift, self._end - start
-        last_load = max(index for index, segment in enumerate(self._segments) if segment.type == elf.PT_LOAD)
-        self._segments.insert(
-            last_load + 1, Segment(elf.PT_LOAD, flags, start, address, address, size, size, alignment)
-        )
-        self._segments += self._new_headers
-        self._header = self._header._replace(phnum=len(self._segments))
-        self._point_at_program_headers()
-        self._move_section_names()
-
-    def _make_room(self, count: int) -> list[_Block]:
-        """Free `count` program headers, and return what must move for that."""
+    def _make_room(self, count: int) -> list[Block] | None:
+        """Free `count` program headers. Returns what must move for that, or None if the table itself must."""
         size = self._formats.segment.size
-        table_end = self._header.phoff + len(self._segments) * size
+        count -= len(self._image.segments) - len(self._segments)
+        if count <= 0:
+            return []
+        table_end = self._image.program_headers.stop
         for room in (count + _SPARE_HEADERS, count):
             blocks = self._blocks_in(table_end, table_end + room * size)
             if blocks is not None:
@@ -138,139 +203,113 @@ class Layout:
         spare = sorted(notes, key=lambda note: note.align)
         if not self._image.segment(elf.PT_GNU_PROPERTY):
             spare = [note for note in spare if note.align < 8]
-        if len(spare) >= count:
-            for note in spare[:count]:
-                self._segments.remove(note)
-        else:
-            self._relocate_program_headers(count)
+        if len(spare) < count:
+            return None
+        for note in spare[:count]:
+            self._segments.remove(note)
         return []
 
-    def _relocate_program_headers(self, count: int) -> None:
-        """The last resort: it loads, but GNU strip may not keep it loadable."""
-        if self._image.segment(elf.PT_INTERP):
-            # Kernels before 5.18 look for a program's table at the first segment's distance from the file.
-            first = self._image.loads[0]
-            gap = self._address_shift - (first.vaddr - first.offset)
-            if gap:
-                raise ElfError(
-                    "its program header table cannot grow, and it has no note whose slot could be taken",
-                    hint="Link it with `-Wl,--build-id`",
-                )
-        size = (len(self._segments) + count) * self._formats.segment.size
-        self._header = self._header._replace(phoff=self._append(bytes(size), 8))
+    def _relocate_program_headers(self) -> None:
+        # Kernels before 5.18 look for a program's table at the first segment's distance from the file.
+        first = self._image.loads[0]
+        if self._image.segment(elf.PT_INTERP) and self._address_shift != first.vaddr - first.offset:
+            raise ElfError(
+                "its program header table cannot grow, and it has no note whose slot could be taken",
+                hint="Link it with `-Wl,--build-id`",
+            )
+        size = len(self._segments) * self._formats.segment.size
+        self._header = self._header._replace(phoff=self._output.append(bytes(size)))
 
-    def _blocks_in(self, start: int, end: int) -> list[_Block] | None:
+    def _blocks_in(self, start: int, end: int) -> list[Block] | None:
         """What lies between the two offsets, or None if any of it cannot move."""
         image = self._image
-        holder = next((s for s in image.loads if s.offset <= self._header.phoff < s.offset + s.filesz), None)
-        if holder is None or end > holder.offset + holder.filesz:
+        holder = next((load for load in image.loads if load.offset <= self._header.phoff < load.end), None)
+        if holder is None or end > holder.end:
             return None
-        notes = [
-            _Block(segment.offset, segment.offset + segment.filesz, segment.align)
-            for segment in image.segments
-            if segment.type in _NOTE_SEGMENTS
-        ]
+        notes = [Block(one.offset, one.end, one.align) for one in image.segments if one.type in _NOTE_SEGMENTS]
         tables = {entry.val for entry in image.dynamic if entry.tag in _TABLE_TAGS}
         blocks = [block for block in notes if block.start < end and block.end > start]
-        for section in image.sections[1:]:
-            block = _Block(section.offset, section.offset + section.size, section.addralign)
-            if section.type == elf.SHT_NOBITS or block.start >= end or block.end <= start:
+        for section in image.sections:
+            if section.offset >= end or section.end <= max(start, section.offset):
                 continue
-            if section.flags & elf.SHF_ALLOC and section.addr in tables:
-                blocks.append(block)
-            elif not any(note.start <= block.start and block.end <= note.end for note in notes):
+            if section.is_loaded and section.addr in tables:
+                blocks.append(block_of(section))
+            elif not any(note.holds(section.offset, section.size) for note in notes):
                 return None
-        merged = _merge(blocks)
-        covered = sum(min(block.end, end) - max(block.start, start) for block in merged)
+        blocks = merged(blocks)
+        covered = sum(min(block.end, end) - max(block.start, start) for block in blocks)
         # Without sections, bytes that no header explains may be anything.
         if not image.sections and covered < end - start:
             return None
-        if any(block.end > image.source.size or block.alignment > _PAGE for block in merged):
-            return None
-        return merged
+        return None if any(block.alignment > elf.SMALLEST_PAGE for block in blocks) else blocks
 
-    def _move(self, block: _Block, growth: bytes = b"") -> None:
-        """Copy a block into the new segment, and point every header and tag at the copy."""
-        self._append(bytes(block.start % max(block.alignment, 1)), block.alignment)
-        target = self._append(range(block.start, block.end))
-        self._append(growth)
-        distance = target - block.start
-
-        def inside(offset: int, size: int) -> bool:
-            return size > 0 and block.start <= offset and offset + size <= block.end
-
-        def moved_segment(segment: Segment) -> Segment:
-            if segment.type not in (*_NOTE_SEGMENTS, elf.PT_DYNAMIC) or not inside(segment.offset, segment.filesz):
-                return segment
-            offset, size = segment.offset + distance, segment.filesz + len(growth)
-            address = offset + self._address_shift
-            return segment._replace(offset=offset, vaddr=address, paddr=address, filesz=size, memsz=size)
-
-        def moved_section(section: Section) -> Section:
-            if section.type == elf.SHT_NOBITS or not section.flags & elf.SHF_ALLOC:
-                return section
-            if growth and section.offset == block.start and section.size:
-                section = section._replace(size=block.end - block.start + len(growth))
-            elif not inside(section.offset, section.size):
-                return section
-            offset = section.offset + distance
-            return section._replace(offset=offset, addr=offset + self._address_shift)
-
-        old_tags = self._image.tags
+    def _move(self, block: Block, growth: bytes = b"") -> None:
+        """Copy a block to the end of the growing segment, and point every header and tag at the copy."""
+        image = self._image
+        distance = append_block(self._output, image, block)
+        self._output.append(growth)
+        # Old places decide what moves: a new one may lie where another block was.
+        for index, old in enumerate(image.sections):
+            grows = bool(growth) and old.offset == block.start and old.end > old.offset
+            if old.is_loaded and (grows or block.holds(old.offset, old.end - old.offset)):
+                offset = old.offset + distance
+                size = block.end - block.start + len(growth) if grows else old.size
+                self._sections[index] = old._replace(offset=offset, addr=offset + self._address_shift, size=size)
+        for index, segment in enumerate(self._segments):
+            is_movable = segment.type in (*_NOTE_SEGMENTS, elf.PT_DYNAMIC) and segment in image.segments
+            if is_movable and block.holds(segment.offset, segment.filesz):
+                offset, size = segment.offset + distance, segment.filesz + len(growth)
+                address = offset + self._address_shift
+                self._segments[index] = segment._replace(
+                    offset=offset, vaddr=address, paddr=address, filesz=size, memsz=size
+                )
         addresses = {
             tag: offset + distance + self._address_shift
-            for tag in _TABLE_TAGS & old_tags.keys()
-            if inside(offset := self._image.offset_of(old_tags[tag]), 1)
+            for tag in _TABLE_TAGS & image.tags.keys()
+            if block.holds(offset := image.offset_of(image.tags[tag]), 1)
         }
         self.dynamic = [Dynamic(tag, addresses.get(tag, val)) for tag, val in self.dynamic]
-        self._segments = list(map(moved_segment, self._segments))
-        self._sections = list(map(moved_section, self._sections))
-        self._overwrites = [(at + distance if inside(at, len(data)) else at, data) for at, data in self._overwrites]
+        self._overwrites = [
+            (at + distance if block.holds(at, len(data)) else at, data) for at, data in self._overwrites
+        ]
 
     def _point_at_program_headers(self) -> None:
         size = len(self._segments) * self._formats.segment.size
         for index, segment in enumerate(self._segments):
             if segment.type == elf.PT_PHDR:
-                if segment.offset != self._header.phoff:
+                if self._header.phoff != self._image.header.phoff:
                     address = self._header.phoff + self._address_shift
                     segment = segment._replace(offset=self._header.phoff, vaddr=address, paddr=address)
                 self._segments[index] = segment._replace(filesz=size, memsz=size)
 
-    def _move_section_names(self) -> None:
-        """patchelf, run on our output, takes the last section of the file to be one that it may displace."""
-        index = self._image.names_index
-        if index is None:
+    def _append_unloaded(self, loaded_end: int) -> None:
+        """Put back what followed the loaded bytes."""
+        image = self._image
+        if not image.sections:
+            self._output.append(range(loaded_end, image.source.size))
             return
-        names = self._sections[index]
-        fits = names.size < _SECTION_NAMES_LIMIT and names.offset + names.size <= self._image.source.size
-        if fits and not names.flags & elf.SHF_ALLOC:
-            self._sections[index] = names._replace(offset=self._append(range(names.offset, names.offset + names.size)))
-
-
-def _merge(blocks: list[_Block]) -> list[_Block]:
-    merged: list[_Block] = []
-    for block in sorted(blocks):
-        if merged and block.start < merged[-1].end:
-            first = merged.pop()
-            block = _Block(first.start, max(first.end, block.end), max(first.alignment, block.alignment))
-        merged.append(block)
-    return merged
-
-
-def refuse_payload(image: Image) -> None:
-    """Some programs find a payload by seeking from their own end."""
-    if not image.sections:
-        return
-    explained = max(
-        image.header.shoff + len(image.sections) * image.formats.section.size,
-        *(segment.offset + segment.filesz for segment in image.segments),
-        *(section.offset + section.size for section in image.sections[1:] if section.type != elf.SHT_NOBITS),
-    )
-    extra = image.source.size - explained
-    last = image.source.read(max(explained, image.source.size - _PAGE), _PAGE)
-    # patchelf pads with these two.
-    if last.strip(b"\0X"):
-        raise ElfError(
-            f"it ends in {extra:,} bytes that are no part of the ELF file, and that an edit would bury or drop",
-            hint="Give it the right RPATH and NEEDED entries before the payload is appended",
+        following = [
+            index
+            for index, section in enumerate(image.sections)
+            if not section.is_loaded and section.end > loaded_end and index != image.names_index
+        ]
+        if following:
+            starts, ends, alignments = zip(*(block_of(image.sections[index]) for index in following), strict=True)
+            distance = append_block(self._output, image, Block(min(starts), max(ends), max(alignments)))
+            for index in following:
+                self._sections[index] = image.sections[index]._replace(offset=image.sections[index].offset + distance)
+        self._cover_empty_segments()
+        self._header = append_section_table(
+            self._output, image, self._header, self._sections, image.names_index, self._section_names
         )
+
+    def _cover_empty_segments(self) -> None:
+        """Give a section to each segment that has none left: GNU strip would empty the segment, and misalign it."""
+        addresses = [section.addr for section in self._sections if section.is_loaded and section.size]
+        headers_end = self._header.phoff + len(self._segments) * self._formats.segment.size
+        for load in self._segments:
+            if load.type != elf.PT_LOAD or any(load.vaddr <= one < load.vaddr + load.memsz for one in addresses):
+                continue
+            start = headers_end if load.offset <= self._header.phoff < load.end else load.offset
+            if start < load.end:
+                self._sections.append(self._padding_section(load, start, load.end))

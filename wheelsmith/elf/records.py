@@ -15,15 +15,20 @@ from elftools.elf.structs import ELFStructs
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN = 2, 3
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 1, 2, 3, 4, 6
-PT_GNU_STACK, PT_GNU_PROPERTY = 0x6474E551, 0x6474E553
+PT_GNU_EH_FRAME, PT_GNU_STACK, PT_GNU_PROPERTY = 0x6474E550, 0x6474E551, 0x6474E553
 PF_X, PF_W, PF_R = 1, 2, 4
-SHT_SYMTAB, SHT_STRTAB, SHT_DYNAMIC, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 2, 3, 6, 7, 8, 11
-SHF_ALLOC = 2
-SHN_XINDEX = 0xFFFF
+SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_HASH, SHT_DYNAMIC = 0, 1, 2, 3, 4, 5, 6
+SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 7, 8, 9, 11
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_INFO_LINK = 1, 2, 4, 0x40
+SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
 DT_NULL, DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_STRSZ, DT_SYMENT = 0, 1, 4, 5, 6, 7, 10, 11
-DT_SONAME, DT_RPATH, DT_REL, DT_JMPREL, DT_RUNPATH, DT_RELR = 14, 15, 17, 23, 29, 36
+DT_SONAME, DT_RPATH, DT_REL, DT_DEBUG, DT_JMPREL, DT_RUNPATH, DT_RELR = 14, 15, 17, 21, 23, 29, 36
 DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
 DT_VERDEF, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFC, 0x6FFFFFFE, 0x6FFFFFFF
+DF_1_PIE = 0x08000000
+EM_386, EM_MIPS, EM_PPC64, EM_S390, EM_ARM, EM_X86_64 = 3, 8, 21, 22, 40, 62
+EM_AARCH64, EM_RISCV, EM_LOONGARCH = 183, 243, 258
+SMALLEST_PAGE = 4096
 
 
 class FileHeader(NamedTuple):
@@ -53,6 +58,11 @@ class Segment(NamedTuple):
     memsz: int
     align: int
 
+    @property
+    def end(self) -> int:
+        """The offset just past its bytes in the file."""
+        return self.offset + self.filesz
+
 
 class Section(NamedTuple):
     name: int
@@ -65,6 +75,15 @@ class Section(NamedTuple):
     info: int
     addralign: int
     entsize: int
+
+    @property
+    def end(self) -> int:
+        """The offset just past its bytes in the file."""
+        return self.offset if self.type in (SHT_NULL, SHT_NOBITS) else self.offset + self.size
+
+    @property
+    def is_loaded(self) -> bool:
+        return bool(self.flags & SHF_ALLOC)
 
 
 class Dynamic(NamedTuple):

@@ -12,7 +12,6 @@ from wheelsmith.errors import ElfError
 _LOCAL, _WEAK = 0, 2
 _VERSION_INDEX = 0x7FFF
 _WEAK_VERSION = 2
-_EM_S390 = 22
 _CHAIN_STEP = 4096
 
 
@@ -81,6 +80,16 @@ def defined_versions(image: Image) -> set[str]:
     return set(image.strings(indexes).values())
 
 
+def last_section_with_exports(image: Image) -> int:
+    """The highest section index that a dynamic symbol holds."""
+    codec = image.formats.symbol
+    field = codec.fields.index("shndx")
+    indexes = {symbol[field] for symbol in codec.struct.iter_unpack(_dynamic_symbols(image))}
+    if elf.SHN_XINDEX in indexes:
+        return len(image.sections) - 1
+    return max((index for index in indexes if index < elf.SHN_LORESERVE), default=0)
+
+
 def _defined(image: Image, table: bytes, names: range, local: bool) -> Iterator[str]:
     codec = image.formats.symbol
     name, info, section = map(codec.fields.index, ("name", "info", "shndx"))
@@ -105,7 +114,7 @@ def _count(image: Image, address: int) -> int:
         if section.type == elf.SHT_DYNSYM and section.addr == address:
             return section.size // image.formats.symbol.size
     if elf.DT_HASH in image.tags:
-        wide = image.header.machine == _EM_S390 and image.formats.bits == 64
+        wide = image.header.machine == elf.EM_S390 and image.formats.bits == 64
         start = image.read(image.offset_of(image.tags[elf.DT_HASH]), 16 if wide else 8)
         return image.formats.numbers("Q" if wide else "I", start)[1]
     if elf.DT_GNU_HASH in image.tags:

@@ -13,8 +13,9 @@ from wheelsmith.jobs.writing import Job
 from wheelsmith.option_kinds import as_path
 from wheelsmith.options import EditOptions
 from wheelsmith.patterns import split_pair
-from wheelsmith.plan import Member, Plan, destination, edited, member_at
+from wheelsmith.plan import Member, Plan, destination, member_at
 from wheelsmith.results import Change
+from wheelsmith.rewrite import edited, ensure_loadable
 from wheelsmith.wheel.layout import SCHEMES, scheme_of
 from wheelsmith.workers import Workers
 
@@ -45,7 +46,7 @@ class EditJob(Job):
             if isinstance(member.blob, DiskFile):
                 with member.blob.open() as reader:
                     facts = facts_of(name, reader)
-            if facts and facts.is_dynamic:
+            if facts and not facts.is_static:
                 binaries[name] = facts
         return self._with_elf_edits(plan, binaries)
 

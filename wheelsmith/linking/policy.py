@@ -8,14 +8,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from wheelsmith.elf.facts import Facts
+from wheelsmith.elf.facts import LOADER_NAME, Facts
 from wheelsmith.errors import ToolError
 from wheelsmith.linking.graph import Target
 from wheelsmith.wheel.platform_tags import Libc, LinuxTag, parse_linux_tag
 
 _Name = TypeVar("_Name", bound=str)
 _FAMILIES: dict[Libc, str] = {"glibc": "manylinux", "musl": "musllinux"}
-_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d|ld\.so\.1|ld-musl-\w+\.so\.1")
 _MUSL_LIBC = re.compile(r"libc\.so|libc\.musl-\w+\.so\.1|(.*/)?ld-musl-\w+\.so\.1")
 _GLIBC_PART = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|anl|resolv)\.so\.\d+")
 
@@ -77,7 +76,7 @@ def policy_of(tag: LinuxTag) -> Policy | None:
 
 
 def is_libc(library: str) -> bool:
-    return any(pattern.fullmatch(library) for pattern in (_GLIBC_PART, _LOADER, _MUSL_LIBC))
+    return any(pattern.fullmatch(library) for pattern in (_GLIBC_PART, LOADER_NAME, _MUSL_LIBC))
 
 
 def is_system_library(library: str, libc: Libc | None) -> bool:

@@ -19,7 +19,7 @@ class WheelIndex:
         self._by_stem: defaultdict[str, list[Binary]] = defaultdict(list)
         self._needers: defaultdict[str, list[Binary]] = defaultdict(list)
         for binary in binaries:
-            if binary.facts.is_dynamic and binary.source is None:
+            if (binary.facts.is_library or not binary.facts.is_static) and binary.source is None:
                 self._by_place[f"{binary.folder}/{binary.file_name}"] = binary
                 for name in binary.facts.links.needed:
                     self._needers[name].append(binary)

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from wheelsmith.archive.blob import Blob
 from wheelsmith.errors import OptionError
 from wheelsmith.jobs.bundle.kernel_data import is_for_targets
 from wheelsmith.linking.graph import Binary, Graph, Link
@@ -46,8 +45,6 @@ class Arrangement:
         self.members |= {copy: f"{self.into}/{self._stored_name(copy)}" for copy in self.copies}
         self.in_programs = set(graph.closure(binary for binary in self.own if not binary.facts.is_library))
         self.stack_cleared: set[Binary] = set()
-        # Stripping replaces these.
-        self.blobs: dict[Binary, Blob] = {binary: binary.blob for binary in self.binaries}
 
     def clear_stacks(self, patterns: Sequence[str], use: PatternUse) -> None:
         editable = {self.members[binary]: binary for binary in filter(self.is_editable, self.binaries)}
@@ -59,12 +56,12 @@ class Arrangement:
     def is_editable(self, binary: Binary) -> bool:
         stacks = self.supply.stacks
         if binary.source:
-            return not stacks.is_unmodified(self.asked_name(binary))
+            return not binary.facts.is_static and not stacks.is_unmodified(self.asked_name(binary))
         # A vendor's file needs only its own kind. One that needs more is the project's, under a like name.
         needs_more = (
             link.supplier == "host" and not stacks.component_of(link.name) for link in self.graph.links[binary]
         )
-        return binary.facts.is_dynamic and (not stacks.is_unmodified(binary.file_name) or any(needs_more))
+        return not binary.facts.is_static and (not stacks.is_unmodified(binary.file_name) or any(needs_more))
 
     def target_of(self, link: Link) -> Binary | None:
         """If it is in the output: `--gfx` drops some plugins."""

@@ -11,7 +11,6 @@ from wheelsmith.jobs.bundle.kernel_data import parse_gfx, with_kernel_data
 from wheelsmith.jobs.bundle.paths import with_libraries
 from wheelsmith.jobs.bundle.provenance import with_provenance
 from wheelsmith.jobs.bundle.provided import Provided
-from wheelsmith.jobs.bundle.strip import strip_binaries
 from wheelsmith.jobs.writing import Job
 from wheelsmith.linking.finder import Finder
 from wheelsmith.linking.graph import Graph, Target
@@ -81,9 +80,7 @@ class Bundle(Job):
         provided = Provided(graph, supply, self._gfx)
         arrangement = Arrangement(plan, graph, supply, options, self._gfx)
         arrangement.clear_stacks(options.clear_execstack, self._soft_use)
-        if options.strip:
-            strip_binaries(arrangement, self._sources)
-        plan = with_libraries(plan, arrangement, provided, self._sources)
+        plan = with_libraries(plan, arrangement, provided, self._sources, options.strip)
         plan, data = with_kernel_data(plan, arrangement, self._gfx, self._sources)
         plan = with_provenance(provided.with_requirements(plan), arrangement, data, self._sources)
         return advice.with_advice(plan, arrangement, contents)

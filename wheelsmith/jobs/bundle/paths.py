@@ -15,14 +15,15 @@ from wheelsmith.linking.graph import Binary
 from wheelsmith.linking.host import Host
 from wheelsmith.linking.loader import folder_of, search_folders
 from wheelsmith.linking.sources import Sources
-from wheelsmith.plan import Member, Plan, edited, member_at
+from wheelsmith.plan import Member, Plan, member_at
 from wheelsmith.results import Change
+from wheelsmith.rewrite import edited, ensure_loadable, stripped
 from wheelsmith.wheel import layout
 
 _EXECUTABLE = 0o111
 
 
-def with_libraries(plan: Plan, arrangement: Arrangement, provided: Provided, sources: Sources) -> Plan:
+def with_libraries(plan: Plan, arrangement: Arrangement, provided: Provided, sources: Sources, strip: bool) -> Plan:
     edits: dict[Binary, Edit] = {}
     members: dict[str, Member] = {}
     changes: list[Change] = []
@@ -41,9 +42,13 @@ def with_libraries(plan: Plan, arrangement: Arrangement, provided: Provided, sou
             warnings += [f"`{binary.label}` loses the search path entry {entry!r}" for entry in dropped]
 
     def member_for(binary: Binary) -> Member:
-        blob, edit = arrangement.blobs[binary], edits.get(binary)
+        blob, edit = binary.blob, edits.get(binary)
+        if edit and strip:
+            blob = stripped(binary.label, blob)
         if edit and (edit.links != binary.facts.links or edit.clear_execstack):
             blob = edited(binary.label, blob, edit)
+        if binary.source and blob is binary.blob:
+            ensure_loadable(binary.label, binary.facts)
         stays = binary.source is None and binary.label in plan.members
         return (plan.members[binary.label] if stays else Member(binary.blob, _EXECUTABLE, None, binary.digest)).holding(
             blob

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from wheelsmith.contents import LIBRARY_NAME, Contents
+from wheelsmith.elf.faults import Fault
 from wheelsmith.jobs.check import needs
 from wheelsmith.jobs.check.findings import finding
 from wheelsmith.limits import MIB
@@ -54,8 +55,8 @@ def _file_faults(binary: Binary, contents: Contents, installed: Installed) -> It
         yield finding("bundled-driver", f"`{name}` is part of the GPU driver", name)
     elif stacks.component_of(binary.plain_name) and _is_stub(binary):
         yield finding("bundled-stub", f"`{name}` is a link-time stub", name)
-    if facts.misaligned:
-        yield finding("misaligned-segment", f"`{name}` has a segment whose offset and address disagree", name)
+    for fault in facts.faults:
+        yield finding("misaligned-segment" if fault is Fault.MISALIGNED else "unloadable", f"`{name}` {fault.value}", name)
     if facts.executable_stack and facts.is_library:
         yield finding("executable-stack", f"`{name}` asks for an executable stack, which glibc 2.41 refuses", name)
     # Nobody but the vendor may mend a vendor's file.

@@ -25,6 +25,7 @@ CODES: dict[str, tuple[Level, str]] = {
     "bundled-driver": ("error", "Drop it with `wheelsmith edit --remove`: it must match the user's machine"),
     "bundled-stub": ("error", "Replace it with the real library: a stub only serves the linker"),
     "misaligned-segment": ("error", "Link it again, and strip it before any tool edits it"),
+    "unloadable": ("error", "Take the file as the linker wrote it: a tool that edited it since has damaged it"),
     "executable-stack": ("error", "If it needs none, use `wheelsmith edit --clear-execstack`"),
     "too-large": ("error", "`wheelsmith inspect` shows where the bytes go"),
     "required-symbol": ("error", "Check the compiler's ABI and visibility flags"),
