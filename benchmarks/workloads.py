@@ -93,6 +93,17 @@ def mid_size():
     yield Workload("Pillow, built against Debian's libraries", 5, ours, "`auditwheel repair`", peer)
 
 
+def strip():
+    for name, wheel in (
+        ("pybullet", vendor.wheel_of("pybullet==3.2.7")),
+        ("cupy", vendor.wheel_of("cupy-cuda12x==14.3.0")),
+    ):
+        excluded = ["libcu*", "libnv*", "libnccl*"] if name == "cupy" else []
+        ours = Ours("bundle", [wheel], {"strip": True, "exclude": excluded, "wheel_dir": "out"})
+        peer = _repair(wheel, *excluded) + " --strip"
+        yield Workload(f"{name}, `--strip`", 5, ours, "`auditwheel repair --strip`", peer)
+
+
 def five():
     wheels = sorted(inputs.five_cuda_wheels().glob("*.whl"))
     ours = Ours("bundle", wheels, {"sources": inputs.cuda_libraries(), "wheel_dir": "out"})
@@ -100,4 +111,4 @@ def five():
     yield Workload("five wheels with the same CUDA, one call", 2.5, ours, "five calls of wheelsmith", peer)
 
 
-HEADLINE = {group.__name__: group for group in (retag, link, copy, read, nightly, mid_size, five)}
+HEADLINE = {group.__name__: group for group in (retag, link, copy, read, nightly, mid_size, strip, five)}

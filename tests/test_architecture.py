@@ -8,9 +8,9 @@ from tests.support import ROOT, linked, need, run
 
 # Top first. Modules in one string may import each other; the three formats may not.
 LAYERS = [
-    "__main__", "cli", "__init__", "api", "config", "jobs", "write staging rewrite", "plan", "linking", "contents", "opening",
-    "archive", "elf", "wheel", "options patterns sizes tools toml_file", "option_kinds results rope workers", "limits",
-    "errors",
+    "__main__", "cli", "__init__", "api", "config", "jobs", "write staging rewrite", "plan", "linking", "contents",
+    "opening", "archive", "elf", "wheel", "options patterns sizes tools toml_file", "option_kinds results rope workers",
+    "limits", "errors",
 ]  # fmt: skip
 FORMATS = {"archive", "elf", "wheel"}
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}

@@ -112,16 +112,6 @@ def test_paths_are_computed_from_the_installed_place(dep):
     assert Environment(bundle(wheel, sources="host", version="2")).call(member="demo/sub/ext.so") == 42
 
 
-def test_a_program_in_scripts_gets_a_launcher(dep):
-    program = native.compile_c("tool", "int dep(void); int main(int n, char **v) { return dep() + n; }", dep)
-    alone = native.compile_c("alone", "int main(void) { return 5; }")
-    wheel = make_wheel("dist", {"demo-1.0.data/scripts/tool": program, "demo-1.0.data/scripts/alone": alone})
-    result = bundle(wheel, sources="host")
-    assert members_of(result.path)["demo-1.0.data/scripts/alone"] == alone.read_bytes()
-    assert subprocess.run([Environment(result).root / "bin/tool", "a", "b"], env={}).returncode == 44
-    assert bundle(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
-
-
 def test_no_portable_path_leads_from_the_data_folder(dep):
     wheel = linked(dep, member="demo-1.0.data/data/lib/ext.so")
     refused(ElfError, "no search path leads", wheelsmith.bundle, wheel, sources="host")
@@ -234,12 +224,6 @@ def test_device_code_and_other_architectures_are_data(dep):
     assert any("not built for x86_64" in warning for warning in result.warnings)
 
 
-def test_strip_comes_before_editing(built):
-    result = bundle(built, strip=True)
-    assert not any(b".symtab" in data for data in members_of(result.path).values())
-    assert Environment(result).call() == 42
-
-
 def test_an_executable_stack_and_a_fips_checksum_are_pointed_out():
     dep = library("host/libcrypto.so.3", "", "-Wl,-z,execstack")
     write("host/.libcrypto.so.3.hmac", "00")
@@ -322,16 +306,6 @@ def test_include_looks_in_every_source_and_along_the_builds_path(tmp_path):
     assert subprocess.run([Environment(result).site / "demo/tool"]).returncode == 7
 
 
-def test_a_library_in_scripts_moves_with_its_program(dep):
-    mid = library("build/libmid.so", calling("mid", "dep"), dep)
-    app = native.compile_c(
-        "app", "int mid(void); int main(void) { return mid(); }", mid, "-Wl,-rpath,$ORIGIN,-rpath-link,host"
-    )
-    files = {"demo-1.0.data/scripts/app": app.read_bytes(), "demo-1.0.data/scripts/libmid.so": mid}
-    result = bundle(make_wheel("dist", files), sources="host")
-    assert subprocess.run([Environment(result).root / "bin/app"], env={}).returncode == 42
-
-
 def test_the_wheels_own_libz_wins_where_the_build_pointed_at_it(tmp_path):
     own = library("build/libz.so.1", returning("dep", 41))
     wheel = linked(own, source=CALLS_DEP, runpath=tmp_path / "build", files={"demo/lib/libz.so.1": own})
@@ -350,13 +324,6 @@ def test_a_programs_libraries_keep_libpython():
     program = native.compile_c("app", "int main(){}", embedder, "-Wl,-rpath-link,host")
     result = bundle(make_wheel("dist", {"demo/app": program}), sources="host")
     assert dynamic(result, result.copied[0].member)["needed"] == ["libpython3.12.so.1.0"]
-
-
-def test_strip_drops_no_payload_and_repeats_nothing(built):
-    first = bundle(built, strip=True)
-    assert bundle(first.path, strip=True, wheel_dir="again").path.read_bytes() == first.path.read_bytes()
-    wheel = make_wheel("other", {"demo/a.so": library("a.so").read_bytes() + b"payload"})
-    refused(ElfError, "ends in 7 bytes", wheelsmith.bundle, wheel, strip=True)
 
 
 def test_the_sbom_follows_later_edits(dep):

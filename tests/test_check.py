@@ -1,7 +1,6 @@
 """Each finding, with a wheel that has it and one like it that does not."""
 
 import random
-import struct
 import zipfile
 from pathlib import Path
 
@@ -12,17 +11,12 @@ from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, rewrite
 from tests.support import Environment, codes, damage, linked, write
 from tests.test_gpu_code import hip_library
+from tests.test_loadable import damaged_library
 from wheelsmith import OptionError
 from wheelsmith.jobs.check.findings import CODES
 
 ANY = {"tag": "py3-none-any"}
 HEAD = "Metadata-Version: 2.4\nName: demo\nVersion: 1.0\n"
-
-
-def misaligned(bad):
-    data = bytearray(library("lib.so").read_bytes())
-    struct.pack_into("<Q", data, 64 + 56 + 8, struct.unpack_from("<Q", data, 64 + 56 + 8)[0] + 16 * bad)
-    return make_wheel("dist", {"demo/lib.so": bytes(data)})
 
 
 def companion(bad):
@@ -85,7 +79,8 @@ CASES = {
     "bundled-stub": lambda bad: linked(
         files={"demo/libcublas.so.13": library("libcublas.so.13", 'char *s = "the stub version of cublas";' * bad)}
     ),
-    "misaligned-segment": misaligned,
+    "misaligned-segment": lambda bad: linked(files={"demo/lib.so": damaged_library("misaligned" if bad else None)}),
+    "unloadable": lambda bad: linked(files={"demo/lib.so": damaged_library("overlap" if bad else None)}),
     "executable-stack": lambda bad: linked(f"-Wl,-z,{'' if bad else 'no'}execstack"),
     "too-large": lambda bad: (
         make_wheel("dist", {"demo/x": random.Random(0).randbytes(5000)}),

@@ -19,7 +19,9 @@ from wheelsmith import ConfigError, OptionError, UsageError
 from wheelsmith.options import COMMANDS
 
 
-def on_terminal(*arguments, prelude="", **variables):
+def on_terminal(*arguments, bar_after=1000, **variables):
+    """The output on a terminal. `bar_after` is in seconds, and keeps the machine's speed out of the result."""
+    prelude = f"from wheelsmith.cli import progress; progress._DELAY_SECONDS = {bar_after}"
     reader, writer = pty.openpty()
     command = [sys.executable, "-c", f"{prelude}\nfrom wheelsmith.cli.main import main; main()", *map(str, arguments)]
     output = b""
@@ -48,7 +50,8 @@ def test_json_is_one_versioned_document(command, built):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_every_option_and_examples(command):
-    text = cli(command, "--help", env={"COLUMNS": "160"}).stdout
+    text = cli(command, "--help", env={"COLUMNS": "80"}).stdout
+    assert "<" not in text + cli("--help").stdout
     options = COMMANDS[command].declared()
     assert all(option.flags[-1] in text for option in options.values()) and f"wheelsmith {command} " in text
     assert options.keys() <= inspect.signature(getattr(wheelsmith, command)).parameters.keys()
@@ -92,8 +95,7 @@ def test_exit_codes(pure, built):
 
 
 def test_a_terminal_gets_colour_and_progress(built):
-    at_once = "from wheelsmith.cli import progress; progress._DELAY_SECONDS = 0"
-    assert all(text in on_terminal("bundle", built, prelude=at_once) for text in ("\x1b[32mWrote", "Writing demo"))
+    assert all(text in on_terminal("bundle", built, bar_after=0) for text in ("\x1b[32mWrote", "Writing demo"))
     assert "\x1b" not in on_terminal("check", built, NO_COLOR="1")
 
 
@@ -187,3 +189,53 @@ def test_an_error_says_where_an_untyped_value_came_from(built, monkeypatch):
 def test_a_full_standard_output(pure):
     done = subprocess.run(f"wheelsmith check {pure} >/dev/full", shell=True, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (1, "error: Cannot print the result: No space left on device\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "writes"),
+    [("--no-dry-run --dry-run", False), ("--dry-run --no-dry-run", True), ("--dry-run --no-dry-run --dry-run", False)],
+)
+def test_the_last_of_a_switch_and_its_opposite_wins(pure, flags, writes):
+    assert cli("retag", pure, *flags.split()).returncode == 0
+    assert Path("wheelhouse").exists() == writes
+
+
+@pytest.mark.parametrize(("flags", "verifies"), [("--no-verify --verify", True), ("--verify --no-verify", False)])
+def test_the_last_wins_for_a_negative_switch_too(flags, verifies):
+    wheel = make_wheel("dist", {"a.py": ""}, record=lambda rows: rows[1:])
+    assert ("mended" in cli("retag", wheel, *flags.split()).stderr) == verifies
+
+
+@pytest.mark.parametrize("closed", [">&-", "2>&-", ">&- 2>&- <&-"])
+@pytest.mark.parametrize("command", ["retag", "check", "inspect --json"])
+def test_a_closed_stream_is_not_written_to(pure, command, closed):
+    done = subprocess.run(f"wheelsmith {command} {pure} {closed}", shell=True, capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "Traceback" not in done.stderr
+    assert all(wheelsmith.check(path).ok for path in Path("wheelhouse").glob("*"))
+
+
+def test_ldpaths_in_a_file_are_relative_to_it():
+    wheel = linked(library("project/two/libdep.so"))
+    config = write("project/pyproject.toml", "[tool.wheelsmith]\nldpaths = 'one:two'")
+    assert wheelsmith.bundle(wheel, config=config).copied[0].source == "project/two/libdep.so"
+
+
+@pytest.mark.parametrize("table", ["tool.Wheelsmith", "Tool.WheelSmith"])
+def test_the_table_may_have_capitals(pure, table):
+    assert wheelsmith.retag(pure, config=write("pyproject.toml", f"[{table}]\nlocal = 'cpu'")).version == "1.0+cpu"
+    refused(
+        ConfigError, "twice", wheelsmith.retag, pure, config=write("pyproject.toml", f"[{table}]\n[tool.wheelsmith]")
+    )
+
+
+def test_a_stack_file_may_have_no_break_spaces():
+    stack = write("a.toml", 'name = "acme"\ntitle = "Acme\xa0SDK"\n[components.a]\nlibraries = "libacme*"')
+    result = wheelsmith.bundle(linked(library("libacme.so")), stack=stack, mode="system")
+    assert "the user's machine has Acme SDK" in [one.reason for one in result.left_out]
+
+
+@pytest.mark.parametrize("name", ["build", "mode", "version"])
+def test_a_stack_named_like_an_option_is_not_chosen_by_it(built, name):
+    result = wheelsmith.bundle(built, stack=write("a.toml", f'name = "{name}"'), build="7", mode="link", version="2")
+    assert result.path.name.startswith("demo-2-7-")

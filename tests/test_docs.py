@@ -49,7 +49,9 @@ def stage(monkeypatch):
     private = "Metadata-Version: 2.1\nName: torch\nVersion: 2.9.0+cu130\nClassifier: Private :: Do Not Upload\n"
     make_wheel("dist", name="torch", version="2.9.0+cu130", tag="py3-none-any", metadata=private)
     for name in ("demo", "demo-core"):
-        make_wheel("dist", {f"{name}/_version.py": "v = '1.0rc1'"}, name=name, version="1.0rc1", tag="py3-none-any")
+        make_wheel(
+            "dist", {f"{name}/_version.py": "version = '1.0rc1'"}, name=name, version="1.0rc1", tag="py3-none-any"
+        )
     monkeypatch.setenv("CUDA_HOME", "cuda")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
 

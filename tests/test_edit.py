@@ -4,7 +4,7 @@ import pytest
 
 import wheelsmith
 from fixtures.native import calling, library
-from fixtures.wheels import members_of
+from fixtures.wheels import make_wheel, members_of
 from tests.support import Environment, codes, dynamic, edit, linked, refused, write
 from wheelsmith import FileError, InvalidWheelError, OptionError
 
@@ -75,3 +75,9 @@ def test_removing_an_rpath_and_an_executable_stack():
 def test_bad_edits_are_refused(built, error, options, text):
     write("file", "x")
     refused(error, text, wheelsmith.edit, built, **options)
+
+
+@pytest.mark.parametrize("member", ["ns/deep/er/a.py", "demo-1.0.data/purelib/ns/deep/a.py"])
+def test_a_folder_with_only_subfolders_is_a_folder(member):
+    result = edit(make_wheel("dist", {member: "", "ns.py": ""}), add=f"{write('new.py', 'new')}=ns")
+    assert members_of(result.path)["ns/new.py"] == b"new"

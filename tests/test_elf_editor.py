@@ -10,7 +10,8 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from fixtures import native
-from tests.support import change_elf, dynamic, elf_facts, need, run, write
+from fixtures.wheels import make_wheel
+from tests.support import change_elf, dynamic, edit, elf_facts, need, run, write
 from wheelsmith import ElfError
 from wheelsmith.archive.blob import DiskFile, Memory
 from wheelsmith.elf.editor import Edit, plan_edit
@@ -47,7 +48,7 @@ def runs(*launcher):
     return subprocess.run([*launcher, "./main"], env={}).returncode == 0
 
 
-@pytest.mark.parametrize("after", [None, "strip", "llvm-strip", "patchelf"])
+@pytest.mark.parametrize("after", [None, "strip", "llvm-strip", "eu-strip", "patchelf"])
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
 def test_edited_files_run(linker, kind, after):
@@ -120,6 +121,7 @@ def test_data_right_after_the_program_headers_never_moves(notes):
     script = run("ld", "-shared", "--verbose").split("=" * 50)[1]
     write("first.ld", script.replace("SIZEOF_HEADERS;", "SIZEOF_HEADERS; .nv_fatbin : { KEEP(*(.nv_fatbin)) }"))
     source = 'const int first[64] __attribute__((section(".nv_fatbin"))) = {7};'
+    source += "static char bss[3000]; char *pointer = bss;"
     build("-Wl,-T,first.ld", notes, source=source)
     with Path("libmid.so").open("rb") as file:
         section = ELFFile(file).get_section_by_name(".nv_fatbin")
@@ -128,6 +130,9 @@ def test_data_right_after_the_program_headers_never_moves(notes):
     relink()
     assert runs()
     assert Path("libmid.so").read_bytes()[start : start + len(data)] == data
+    for tool in ("llvm-strip", "eu-strip", "strip"):
+        run(tool, "libmid.so")
+        assert runs()
 
 
 def test_a_symbol_that_shares_the_tail_of_the_path_keeps_its_name():
@@ -177,6 +182,108 @@ def test_editing_what_was_edited_before():
     assert runs()
 
 
+def loads_in(path):
+    return run("readelf", "-lW", path).count("  LOAD ")
+
+
+@pytest.mark.parametrize("tool", ["strip", "llvm-strip", "eu-strip"])
+def test_a_segment_that_patchelf_added_survives_our_edit_and_a_strip(tool):
+    """As auditwheel leaves a library: after several runs of patchelf, each with a segment of its own."""
+    need("patchelf", tool)
+    build()
+    for number in range(3):
+        run("patchelf", "--set-rpath", f"/{number}" * 300 * (number + 1), "libmid.so")
+    relink()
+    run(tool, "libmid.so")
+    assert runs()
+
+
+@pytest.mark.parametrize("sections", [True, False])
+def test_later_edits_reuse_the_segment_of_the_first(sections):
+    need("llvm-objcopy")
+    path = native.library("lib.so", "static char bss[9]; char *pointer = bss;")
+    run("llvm-objcopy", *["--strip-sections"] * (not sections), path)
+    change_elf(path, rpath=("/first",))
+    loads, size = loads_in(path), path.stat().st_size
+    for number in range(9):
+        change_elf(path, rpath=(f"/path/{number}",))
+    assert loads_in(path) == loads
+    assert path.stat().st_size - size < 9 * len("/path/0\0") + 16
+    change_elf(path, more_needed=["libm.so.6"] * 20)
+    assert loads_in(path) == loads
+
+
+def test_a_segment_that_held_only_the_dynamic_section_survives_a_strip():
+    need("ld.lld")
+    path = native.library("libdata.so", "const int value = 42;", "-fuse-ld=lld", "-nostdlib")
+    native.compile_c(
+        "main", "extern const int value; int main(void) { return value != 42; }", path, "-Wl,-rpath,$ORIGIN"
+    )
+    change_elf(path, more_needed=["libm.so.6"])
+    run("strip", path)
+    assert runs()
+
+
+def test_moved_program_headers_share_no_page_with_bss():
+    need("g++", "llvm-objcopy")
+    source = 'char bss[3000]; extern "C" int mid() { try { throw 42; } catch (int value) { return value + bss[7]; } }'
+    path = native.library("libmid.so", source, "-Wl,--build-id=none", compiler="g++")
+    native.compile_c("main", MAIN, path, "-Wl,-rpath,$ORIGIN")
+    run("llvm-objcopy", "--strip-sections", path)
+    change_elf(path, rpath=(NEW_PATH,))
+    assert "starting at offset 64\n" not in run("readelf", "-lW", path)
+    assert runs()
+
+
+def test_a_program_with_neither_sections_nor_notes():
+    need("musl-gcc", "llvm-objcopy")
+    build(program_flags=["-Wl,--build-id=none"], compiler="musl-gcc")
+    run("llvm-objcopy", "--strip-sections", "main")
+    relink()
+    assert runs()
+    with Path("main").open("rb") as file:
+        table = next(ELFFile(file).iter_segments("PT_PHDR"))
+    # Older kernels take the table's offset for its address.
+    assert table["p_offset"] == table["p_vaddr"] > 64
+
+
+GO = """
+package main
+import ("os"; "os/user")
+func main() { if _, err := user.Current(); err != nil { os.Exit(1) } }
+"""
+
+
+def build_go(cache, flags=""):
+    """A program that Go's own linker links to libc."""
+    need("go")
+    variables = os.environ | {"GOCACHE": str(cache / "go"), "GOFLAGS": ""}
+    run("go", "build", "-o", "main", f"-ldflags=-linkmode=internal {flags}", write("main.go", GO), env=variables)
+
+
+@pytest.mark.parametrize("after", [["patchelf", "--set-rpath", NEW_PATH * 3], ["strip"], ["llvm-strip"], ["eu-strip"]])
+@pytest.mark.parametrize("flags", ["", "-s -w"])
+def test_an_internally_linked_go_program(flags, after, tmp_path_factory):
+    """Its section headers lie where the program headers must grow."""
+    need(after[0])
+    build_go(tmp_path_factory.getbasetemp(), flags)
+    change_elf("main", rpath=(NEW_PATH,))
+    assert runs()
+    run(*after, "main")
+    assert runs()
+
+
+@pytest.mark.parametrize(
+    ("triple", "architecture"), [("mipsel", "mips"), ("mips", "mips"), ("mips64", "mips64"), ("sparcv9", "sparc64")]
+)
+def test_processors_that_have_no_manylinux_policy(triple, architecture):
+    need("llvm-mc", "ld.lld")
+    run("llvm-mc", f"--triple={triple}-linux-gnu", "--filetype=obj", "-o", "empty.o", input=".data\n.long 1\n")
+    run("ld.lld", "-shared", "-o", "lib.so", "empty.o")
+    wheel = make_wheel("dist", {"demo/ext.so": Path("lib.so")}, tag=f"py3-none-linux_{architecture}")
+    assert dynamic(edit(wheel, set_rpath="*.so=$ORIGIN/lib"))["rpath"] == "$ORIGIN/lib"
+
+
 def test_no_new_string_means_no_new_segment_and_no_change_no_write():
     path = native.library("lib.so", runpath="/build:$ORIGIN")
     size, links = path.stat().st_size, elf_facts(path).links
@@ -193,20 +300,25 @@ def test_a_payload_at_the_end_is_not_buried():
 
 
 def test_a_file_over_four_gibibytes():
+    """Its last section lies that far into it, past a hole."""
     build()
     for name in ("libdep.so.1", "main"):
         change_elf(name, rpath=("$ORIGIN",))
-    os.truncate("libmid.so", 5 << 30)
-    file = DiskFile(Path("libmid.so"))
-    with file.open() as reader:
-        patched = Patched(file, plan_edit(reader, Edit(read_facts(reader).links._replace(rpath=(NEW_PATH,)), {})))
-    with patched.open() as reader:
-        parts = [(offset, reader.read(offset, len(data))) for offset, data in patched.writes]
-    with file.path.open("r+b") as output:
-        for offset, data in parts:
-            output.seek(offset)
-            output.write(data)
+    with Path("libmid.so").open("r+b") as file:
+        elf = ELFFile(file)
+        size, index = elf.get_section_by_name(".strtab")["sh_size"], elf.get_section_index(".strtab")
+        file.seek(elf["e_shoff"] + index * elf["e_shentsize"] + 24)
+        file.write(struct.pack("<Q", (5 << 30) - size))
+        file.truncate(5 << 30)
+    with DiskFile(Path("libmid.so")).open() as reader, Path("edited").open("wb") as output:
+        rope = plan_edit(reader, Edit(read_facts(reader).links._replace(rpath=(NEW_PATH,)), {}))
+        for part in rope.parts:
+            end = output.tell() + len(part)
+            output.write(part if isinstance(part, bytes) else reader.read(part.start, min(len(part), 1 << 20)))
+            output.seek(end)
+    Path("edited").replace("libmid.so")
     assert runs()
+    assert ".dynstr" in run("readelf", "-S", "libmid.so")
 
 
 @pytest.mark.parametrize("flags", [["-Wl,-z,execstack"], ["-fuse-ld=lld", "-Wl,-z,nognustack"]])

@@ -13,7 +13,7 @@ import pytest
 
 import wheelsmith
 from fixtures.native import library
-from fixtures.wheels import make_wheel, rewrite
+from fixtures.wheels import make_wheel, members_of, rewrite
 from tests.support import cli, refused, write
 from wheelsmith import FileError, InvalidWheelError, LimitError, limits
 
@@ -203,3 +203,16 @@ def test_wheels_of_formats_that_do_not_exist_yet_are_refused():
     refused(
         InvalidWheelError, "variant", wheelsmith.retag, make_wheel("dist", {"demo-1.0.dist-info/variant.json": "{}"})
     )
+
+
+def test_a_long_folded_header_is_one_field():
+    folded = "Metadata-Version: 2.1\nName: demo\nLicense: a" + "\n b" * 1_000_000 + "\nVersion: 1.0\n"
+    result = wheelsmith.retag(make_wheel("dist", metadata=folded), version="2")
+    assert members_of(result.path)["demo-2.dist-info/METADATA"].decode() == folded.replace("1.0", "2")
+
+
+def test_a_clash_is_found_however_deep_the_names_are():
+    deep = "a/" * 30_000
+    assert wheelsmith.check(make_wheel("dist", {f"{deep}x": "", f"{deep}x.y": "", f"{deep}y/z": ""})).ok
+    clashing = make_wheel("dist", {f"{deep}x": "", f"{deep}x.y": "", f"{deep}x/z": ""})
+    assert [finding.code for finding in wheelsmith.check(clashing).findings] == ["layout"]

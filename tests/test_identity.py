@@ -12,7 +12,7 @@ from wheel.wheelfile import WheelFile
 
 import wheelsmith
 from fixtures.wheels import make_wheel, members_of, record_hash, rewrite
-from tests.support import Environment, codes, metadata, refused, requirements, retag, run, write
+from tests.support import Environment, cli, codes, metadata, refused, requirements, retag, run, write
 from wheelsmith import InvalidWheelError, OptionError, UsageError
 
 ANY = {"tag": "py3-none-any"}
@@ -148,14 +148,40 @@ def test_a_new_name_reaches_the_wheels_requirements_on_itself():
     assert "demo_nightly-1.0.data/data/x" in members_of(result.path)
 
 
-def test_version_files():
-    text = "__version__ = '1.0'\ntag = 'v1.0'\nother = ['11.0', '1.0.1', '1.05', '0.1.0']  # since 1.0.\n"
-    wheel = make_wheel("dist", {"demo/version.py": text, "demo/a.py": "x = 1"}, **ANY)
-    assert "--version-file demo/version.py" in retag(wheel, version="2.5").hints[0]
-    result = retag(wheel, version="2.5", version_file="demo/*.py")
-    expected = "__version__ = '2.5'\ntag = 'v2.5'\nother = ['11.0', '1.0.1', '1.05', '0.1.0']  # since 2.5.\n"
-    assert (members_of(result.path)["demo/version.py"].decode(), result.hints) == (expected, ())
-    refused(OptionError, "does not have the text 1.0", wheelsmith.retag, wheel, version="2", version_file="demo/a.py")
+VERSION_FILES = {
+    "demo/version.py": (
+        '__version__ = \'OLD\'  # version 1.0\ngit_version = "vOLD"\nSCALE = 1.0\nSCHEMA = "1.0"\n'
+        "versions = ['11.0', '1.0.1', '1.05', '0.1.0', 1.0]\nconversion = '1.0'\nVERSION = (\n    'OLD'\n)\n"
+        '"""\nIt is "version" OLD.\nSince 1.0.\n"""\nweights = [\n    1.0\n]\n'
+    ),
+    "demo/VERSION": "\ufeffOLD\r\n",
+    "demo/a.h": "#define DEMO_VERSION OLD\n#define SCALE 1.0\n",
+    "demo/a.json": '{\n"version": "OLD",\n"format_version": 1.0\n}',
+    "demo/a.xml": '<?xml version="1.0"?>\n<version>OLD</version>',
+    "demo.egg-info/PKG-INFO": "Metadata-Version: 1.0\nVersion: OLD\n",
+}
+
+
+@pytest.mark.parametrize("name", VERSION_FILES)
+def test_only_the_version_changes_in_a_version_file(name):
+    wheel = make_wheel("dist", {name: VERSION_FILES[name].replace("OLD", "1.0")}, **ANY)
+    result = retag(wheel, version="2.5rc1", version_file=name)
+    assert members_of(result.path)[name].decode() == VERSION_FILES[name].replace("OLD", "2.5rc1")
+
+
+def test_the_summary_shows_each_changed_line():
+    wheel = make_wheel("dist", {"demo/version.py": "version = '1.0'\nx = 1\nVERSION = 'v1.0'\n"}, **ANY)
+    summary = cli("retag", wheel, "--version", "2", "--version-file", "*.py").stderr
+    assert "version = '1.0' -> version = '2'\n" in summary
+    assert "VERSION = 'v1.0' -> VERSION = 'v2'\n" in summary
+
+
+def test_a_version_file_that_was_not_named_is_hinted_at():
+    wheel = make_wheel("dist", {"demo/version.py": "version = '1.0'", "demo/__init__.py": "SCHEMA = '1.0'"}, **ANY)
+    (hint,) = retag(wheel, version="2.5").hints
+    assert "--version-file demo/version.py" in hint
+    assert retag(wheel, version="2.5", version_file="demo/*.py").hints == ()
+    refused(OptionError, "does not have the text 1.0", wheelsmith.retag, wheel, version="2", version_file="__init__.py")
 
 
 def test_other_tools_sboms_follow_byte_for_byte():

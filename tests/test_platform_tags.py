@@ -197,3 +197,55 @@ def test_a_helper_for_another_libc_is_data():
     helper = native.compile_c("helper", "int main(){}", compiler="musl-gcc")
     result = bundle(linked(source=MEMCPY, files={"demo/helper": helper, "demo/two.so": library("two.so")}))
     assert ("manylinux_2_17_x86_64" in platforms(result), "`demo/helper`" in result.warnings[0]) == (True, True)
+
+
+def test_a_module_that_needs_nothing_is_for_the_libc_in_its_name():
+    wheel = linked("-nostdlib", member="demo/e.cpython-312-x86_64-linux-musl.so", tag="cp312-cp312-linux_x86_64")
+    assert platforms(bundle(wheel)) == ["musllinux_1_2_x86_64"]
+    assert platforms(retag(wheel, platform_tag="auto")) == ["musllinux_1_2_x86_64"]
+    refused(PlatformTagError, "built against musl", wheelsmith.retag, wheel, platform_tag="manylinux2014_x86_64")
+
+
+def arm_wheel(machine, hard_float):
+    need("llvm-mc", "ld.lld")
+    source = f".eabi_attribute 28, {int(hard_float)}\n.data\n.long 1\n"
+    run("llvm-mc", "--triple=armv6-linux-gnueabi", "--filetype=obj", "-o", "empty.o", input=source)
+    run("ld.lld", "-shared", "-o", "ext.so", "empty.o")
+    assert ("0x5000400" if hard_float else "0x5000200") in run("readelf", "-h", "ext.so")
+    return make_wheel("dist", {"demo/ext.so": Path("ext.so")}, tag=f"py3-none-linux_{machine}")
+
+
+@pytest.mark.parametrize("machine", ["armv5l", "armv5tel", "armv7l"])
+def test_soft_float_arm_gets_no_manylinux_tag(machine):
+    wheel = arm_wheel(machine, hard_float=False)
+    refused(PlatformTagError, "soft-float", wheelsmith.bundle, wheel)
+    refused(PlatformTagError, "soft-float", wheelsmith.bundle, wheel, plat="manylinux2014_armv7l")
+    refused(PlatformTagError, "soft-float", wheelsmith.retag, wheel, platform_tag="auto")
+    assert platforms(bundle(wheel, no_update_tags=True)) == [f"linux_{machine}"]
+    assert wheelsmith.inspect(wheel).best_tag == f"linux_{machine}"
+
+
+@pytest.mark.parametrize(("machine", "kept"), [("armv6l", ["linux_armv6l"]), ("armv7l", [])])
+def test_a_tag_for_older_arm_machines_is_kept(machine, kept):
+    wheel, expected = arm_wheel(machine, hard_float=True), [*kept, "manylinux2014_armv7l", "manylinux_2_17_armv7l"]
+    assert platforms(bundle(wheel)) == expected
+    assert platforms(retag(wheel, platform_tag="auto")) == expected
+
+
+def test_all_commands_agree_on_code_for_a_newer_processor():
+    wheel = linked("-Wl,-z,x86-64-v3", tag="py3-none-manylinux_2_28_x86_64")
+    (finding,) = wheelsmith.check(wheel).findings
+    assert "--disable-isa-ext-check" in finding.hint
+    assert "retag" not in finding.hint
+    for tag in ("auto", "manylinux_2_34_x86_64"):
+        assert refused(PlatformTagError, "x86-64-v3", wheelsmith.retag, wheel, platform_tag=tag).hint == finding.hint
+    assert refused(PlatformTagError, "x86-64-v3", wheelsmith.bundle, wheel).hint == finding.hint
+    assert wheelsmith.inspect(wheel).best_tag == "linux_x86_64"
+    assert "manylinux_2_5_x86_64" in platforms(retag(wheel, platform_tag="auto", disable_isa_ext_check=True))
+    assert wheelsmith.inspect(wheel, disable_isa_ext_check=True).best_tag == "manylinux_2_5_x86_64"
+
+
+@pytest.mark.parametrize("tag", ["any", "win_amd64"])
+def test_retag_refuses_what_check_calls_false_on_other_systems_too(tag):
+    refused(PlatformTagError, "built for Linux", wheelsmith.retag, linked(), platform_tag=tag)
+    assert platforms(retag(linked(), platform_tag=tag, no_verify=True, defects=["false-tag"])) == [tag]

@@ -12,13 +12,15 @@ from hypothesis import strategies as st
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
+from wheelsmith import InvalidWheelError
 from wheelsmith.archive import blocks, entry
-from wheelsmith.archive.blob import DiskFile, Patched
+from wheelsmith.archive.blob import DiskFile, Edited
 from wheelsmith.archive.deflate import compress_chunk
 from wheelsmith.archive.packer import Packer
 from wheelsmith.archive.reader import read_entries
 from wheelsmith.archive.splice import Fresh, make_recipe
 from wheelsmith.archive.writer import Header, ZipWriter
+from wheelsmith.rope import Rope
 from wheelsmith.workers import Workers
 
 COMPRESSORS = {
@@ -66,37 +68,81 @@ def spliced(blob):
         return archive.read("x"), recipe
 
 
+def joined(data, parts):
+    return b"".join(data[part.start : part.stop] if isinstance(part, range) else part for part in parts)
+
+
+def fresh_bytes(recipe):
+    return sum(piece.end - piece.start for piece in recipe.pieces if isinstance(piece, Fresh))
+
+
+# New bytes, or a range given as two fractions of the content.
+PARTS = st.lists(st.binary(min_size=1, max_size=80) | st.tuples(st.floats(0, 1), st.floats(0, 1)), max_size=4)
+
+
 @pytest.mark.parametrize("name", COMPRESSORS)
 @settings(max_examples=12)
 @given(
     seed=st.integers(0, 99),
     size=st.sampled_from([1, 40_000, 700_000, 1_500_000]),
-    edits=st.lists(st.tuples(st.floats(0, 1), st.binary(min_size=1, max_size=80)), max_size=4),
-    tail=st.binary(max_size=50),
+    edits=st.lists(PARTS, min_size=1, max_size=2),
+    is_verified=st.booleans(),
 )
-def test_a_spliced_member_inflates_to_the_intended_bytes(name, seed, size, edits, tail):
-    data = content(seed, size)
-    writes = [(size, tail), (size + len(tail), range(size // 3))] if tail else []
-    writes += [(int(where * (size - len(new[:size]))), new[:size]) for where, new in edits]
-    expected = bytearray(data)
-    for offset, new in writes:
-        expected[offset : offset + len(new)] = data[new.start : new.stop] if isinstance(new, range) else new
-    assert spliced(Patched(member_with(data, COMPRESSORS[name]), writes))[0] == expected
+def test_a_spliced_member_inflates_to_the_intended_bytes(name, seed, size, edits, is_verified):
+    expected = content(seed, size)
+    blob = member_with(expected, COMPRESSORS[name])
+    blob.is_verified = is_verified
+    for edit in edits:
+        parts = [
+            part if isinstance(part, bytes) else range(int(min(part) * blob.size), int(max(part) * blob.size))
+            for part in edit
+        ]
+        blob, expected = Edited(blob, parts), joined(expected, parts)
+    assert spliced(blob)[0] == expected
 
 
 def test_a_small_edit_keeps_nearly_all_compressed_bytes():
     data = content(1, 12_000_000)
     result, recipe = spliced(
-        Patched(member_with(data, COMPRESSORS["zlib-6"]), [(6_000_000, b"new"), (len(data), b"end")])
+        Edited(
+            member_with(data, COMPRESSORS["zlib-6"]), [range(6_000_000), b"new", range(6_000_003, len(data)), b"end"]
+        )
     )
     assert result == data[:6_000_000] + b"new" + data[6_000_003:] + b"end"
-    assert sum(piece.end - piece.start for piece in recipe.pieces if isinstance(piece, Fresh)) < len(data) / 5
+    assert fresh_bytes(recipe) < len(data) / 5
+
+
+def test_bytes_that_only_move_stay_compressed():
+    data = content(1, 12_000_000)
+    parts = [range(3_000_000), range(5_000_000, len(data))]
+    result, recipe = spliced(Edited(member_with(data, COMPRESSORS["zlib-6"]), parts))
+    assert result == joined(data, parts)
+    assert fresh_bytes(recipe) < len(data) / 5
+
+
+def test_damage_in_dropped_bytes_is_found():
+    member = member_with(content(1, 3_000_000), COMPRESSORS["zlib-6"])
+    member.crc ^= 1
+    with pytest.raises(InvalidWheelError, match="CRC"):
+        spliced(Edited(member, [range(100)]))
+
+
+@given(writes=st.lists(st.tuples(st.integers(0, 59), st.binary(min_size=1, max_size=40)), max_size=6))
+def test_a_rope_is_overwritten_as_bytes_are(writes):
+    data = bytes(range(100))
+    rope = Rope([range(50), b"new", range(20, 70)])
+    expected = bytearray(joined(data, rope.parts))
+    for offset, new in writes:
+        rope.overwrite(offset, new)
+        expected[offset : offset + len(new)] = new
+    assert joined(data, rope.parts) == expected
+    assert joined(data, rope.between(30, 80)) == expected[30:80]
 
 
 def test_without_block_boundaries_everything_is_deflated_afresh(monkeypatch):
     monkeypatch.setattr(blocks, "AVAILABLE", False)
     data = content(2, 2_500_000)
-    result, recipe = spliced(Patched(member_with(data, COMPRESSORS["zlib-6"]), [(5, b"new")]))
+    result, recipe = spliced(Edited(member_with(data, COMPRESSORS["zlib-6"]), [range(5), b"new", range(8, len(data))]))
     assert (result, recipe.pieces) == (data[:5] + b"new" + data[8:], (Fresh(0, len(data)),))
 
 

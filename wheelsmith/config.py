@@ -41,9 +41,8 @@ def with_defaults(command: str, options: Chosen) -> Iterator[Chosen]:
 def _configured(command: str, path: Path) -> dict[str, Any]:
     """The whole table is checked, not only the part for this command, so that a typo shows at once."""
     document = read_toml(path)
-    if "tool" in document or path.name == "pyproject.toml":
-        tools = document.get("tool", {})
-        document = tools.get("wheelsmith", {}) if isinstance(tools, dict) else {}
+    if path.name == "pyproject.toml" or "tool" in map(str.lower, document):
+        document = _own_table(document, path)
     if not isinstance(document, dict):
         raise ConfigError(f"in `{path}`, `tool.wheelsmith` must be a table")
     shared = {key: value for key, value in document.items() if key not in COMMANDS}
@@ -55,6 +54,15 @@ def _configured(command: str, path: Path) -> dict[str, Any]:
         if name == command:
             values |= own
     return {name: value for name, value in values.items() if name in COMMANDS[command].declared()}
+
+
+def _own_table(document: dict[str, Any], path: Path) -> Any:
+    """`[tool.wheelsmith]`, with or without capitals."""
+    tools = [table for name, table in document.items() if name.lower() == "tool" and isinstance(table, dict)]
+    found = [table for tool in tools for name, table in tool.items() if name.lower() == "wheelsmith"]
+    if len(found) > 1:
+        raise ConfigError(f"`{path}` has `[tool.wheelsmith]` twice, with different capitals")
+    return found[0] if found else {}
 
 
 def _read_table(table: dict[str, Any], commands: list[str], path: Path) -> dict[str, Any]:
@@ -84,6 +92,8 @@ def _read_table(table: dict[str, Any], commands: list[str], path: Path) -> dict[
 
 def _anchored(option: Option[Any, Any], value: Any, folder: Path) -> Any:
     """Paths in a file are relative to that file."""
+    if option.name == "ldpaths":
+        return ":".join(str(folder / entry) for entry in value.split(":") if entry)
     is_path = (
         isinstance(option, Location | Locations)
         or option.name == "add"

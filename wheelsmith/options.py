@@ -8,6 +8,9 @@ from wheelsmith.workers import Progress
 GENERAL, OUTPUT, IDENTITY, METADATA = ("General", "Output", "Name, version and tags", "Requirements and metadata")
 STACK, LIBRARIES, PLATFORM, FILES, RULES = "GPU stack", "Libraries", "Platform tag", "Files", "Rules"
 
+# The stacks that are chosen by the option of their name.
+STACK_OPTIONS = ("cuda", "rocm", "xpu")
+
 
 class CommonOptions(Options):
     jobs: Number = Number("Threads. Default: the CPUs this process may use.", "N", group=GENERAL, flags="-j")
@@ -48,6 +51,7 @@ class RetagOptions(WriteOptions):
         "TAGS",
         group=IDENTITY,
     )
+    disable_isa_ext_check: Flag = Flag("Allow binaries that need x86-64-v2 or later.", group=IDENTITY)
 
 
 class EditOptions(WriteOptions):
@@ -87,7 +91,7 @@ class BundleOptions(SupplyOptions, WriteOptions):
     sysroot: Location = Location("Search this root, for another architecture or libc.", "DIR", group=LIBRARIES)
     ldpaths: Text = Text("Folders that replace the loader's default ones.", "A:B", group=LIBRARIES)
     clear_execstack: Texts = Texts("Mark these files' stack as not executable.", "GLOB", group=LIBRARIES)
-    strip: Flag = Flag("Strip symbols from the binaries.", group=LIBRARIES)
+    strip: Flag = Flag("Drop the binaries' debug sections and symbol tables.", group=LIBRARIES)
 
     plat: Text = Text("The tag to meet. Default: auto.", "TAG", group=PLATFORM, env="AUDITWHEEL_PLAT")
     only_plat: Flag = Flag("Do not add a more portable tag.", group=PLATFORM)
@@ -97,7 +101,7 @@ class BundleOptions(SupplyOptions, WriteOptions):
 
 
 class InspectOptions(SupplyOptions):
-    pass
+    disable_isa_ext_check: Flag = Flag("Allow binaries that need x86-64-v2 or later.", group=PLATFORM)
 
 
 class CheckOptions(SupplyOptions):

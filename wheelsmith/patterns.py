@@ -64,6 +64,10 @@ class PatternUse:
         elif (flag, pattern) not in self._used:
             self._hints[flag, pattern] = self._hints.get((flag, pattern)) or near_miss(pattern, candidates)
 
+    def explain(self, flag: str, pattern: str, hint: str) -> None:
+        """Give the hint for a pattern, should it turn out to match nothing."""
+        self._hints[flag, pattern] = hint
+
     def members(self, flag: str, pattern: str, members: Iterable[str]) -> list[str]:
         found = matching_members(pattern, members)
         self.note(flag, pattern, bool(found), members)

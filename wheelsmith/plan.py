@@ -1,7 +1,9 @@
 """A wheel to be written, as data. Jobs take a plan and return another, so any mix of them is one pass."""
 
 import stat
+from bisect import bisect_left
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 from wheelsmith.archive.blob import Blob, Memory
@@ -148,13 +150,17 @@ def _ensure_installable(members: dict[str, Member]) -> None:
 
 
 def find_clash(members: Mapping[str, object]) -> str | None:
-    folders = {name.rpartition("/")[0] for name in members}
-    for folder in sorted(folders):
-        while folder:
-            if folder in members:
-                return f"`{folder}` would be both a file and a folder"
-            folder = folder.rpartition("/")[0]
+    names = sorted(members)
+    # A name sorts before all that start with it, and that check is the cheaper one.
+    for name, following in pairwise(names):
+        if following.startswith(name) and has_members_in(name, names):
+            return f"`{name}` would be both a file and a folder"
     return None
+
+
+def has_members_in(folder: str, sorted_names: list[str]) -> bool:
+    index = bisect_left(sorted_names, f"{folder}/")
+    return index < len(sorted_names) and sorted_names[index].startswith(f"{folder}/")
 
 
 def destination(flag: str, path: str) -> str:
@@ -167,7 +173,12 @@ def destination(flag: str, path: str) -> str:
     return plain
 
 
+def same_places(plan: Plan, path: str) -> list[str]:
+    """The paths in the wheel that are installed where `path` is."""
+    moved = (f"{folder}/{scheme}/{path}" for folder in plan.source.data_dirs for scheme in ("purelib", "platlib"))
+    return [path, *moved]
+
+
 def member_at(plan: Plan, path: str) -> str | None:
     """The member that is installed where `path` would be."""
-    moved = (f"{folder}/{scheme}/{path}" for folder in plan.source.data_dirs for scheme in ("purelib", "platlib"))
-    return next((name for name in (path, *moved) if name in plan.members), None)
+    return next((name for name in same_places(plan, path) if name in plan.members), None)

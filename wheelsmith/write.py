@@ -25,7 +25,7 @@ class WheelWriter:
 
     def write(self, members: Mapping[str, Member], dist_info: str, path: Path, label: str) -> None:
         self._workers.begin(label, sum(map(_work, members.values())))
-        unknown = [member.blob for member in members.values() if member.digest is None]
+        unknown = [member.blob for member in members.values() if _needs_a_pass(member)]
         for blob in sorted(unknown, key=lambda blob: -blob.size):
             if blob not in self._recipes:
                 self._recipes[blob] = self._workers.submit(make_recipe, blob, self._workers)
@@ -37,7 +37,7 @@ class WheelWriter:
         ):
             for name, (blob, execute_bits, time, digest) in members.items():
                 time = self._fixed_time or time or new_time
-                recipe = None if digest else self._recipes[blob].result()
+                recipe = self._recipes[blob].result() if blob in self._recipes else None
                 digest = digest or cast(Recipe, recipe).digest
                 if is_copyable(blob):
                     packer.copy(name, execute_bits, time, cast(Entry, blob))
@@ -52,6 +52,11 @@ class WheelWriter:
                 file.ensure_unchanged()
 
 
+def _needs_a_pass(member: Member) -> bool:
+    """Whether it must be read before it is written: for its hash, or for the places where it can be spliced."""
+    return member.digest is None or (isinstance(member.blob, Edited) and isinstance(member.blob.original, Entry))
+
+
 def _file_of(blob: Blob) -> DiskFile | None:
     if type(blob) is Entry:
         return blob.file
@@ -64,4 +69,4 @@ def _work(member: Member) -> int:
     """The bytes that progress will count for a member."""
     blob = member.blob
     stored = blob if type(blob) is Entry else blob.original if isinstance(blob, Edited) else None
-    return (stored.packed_size if type(stored) is Entry else blob.size) + (0 if member.digest else blob.size)
+    return (stored.packed_size if type(stored) is Entry else blob.size) + (blob.size if _needs_a_pass(member) else 0)

@@ -17,6 +17,7 @@ import typer
 
 from wheelsmith import api
 from wheelsmith.cli import report
+from wheelsmith.cli.help import GroupedCommand
 from wheelsmith.cli.parameters import given_keywords, option_parameters, parameter, switch
 from wheelsmith.cli.progress import ProgressBar
 from wheelsmith.cli.terminal import Terminal
@@ -41,6 +42,9 @@ _EXAMPLES = {
 def main() -> None:
     # A run is short and makes few cycles, but a tuple for each member: collecting would only cost time.
     gc.disable()
+    # Python has no stream for a descriptor that the caller closed, as with `>&-`.
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115 (it lasts as long as the process)
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -58,13 +62,15 @@ def build_app(wanted: list[str]) -> typer.Typer:
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
+        rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback(help="Turn a built wheel into a releasable one.")(_root)
     for name in COMMANDS:
-        examples = "\n\n".join(f"wheelsmith {name} {arguments}" for arguments in _EXAMPLES[name])
-        register = app.command(name, help=getattr(api, name).__doc__, epilog=f"Examples:\n\n{examples}")
+        examples = "\n".join(f"wheelsmith {name} {arguments}" for arguments in _EXAMPLES[name])
+        summary = getattr(api, name).__doc__
+        register = app.command(name, help=summary, short_help=summary, epilog=examples, cls=GroupedCommand)
         register(_command(name, list(_parameters(name)) if name in wanted else []))
     return app
 

@@ -13,7 +13,6 @@ _GROUP_ORDER = (
     options.STACK, options.LIBRARIES, options.PLATFORM, options.FILES, options.RULES, options.IDENTITY,
     options.METADATA, options.OUTPUT, options.GENERAL,
 )  # fmt: skip
-OPPOSITE = "opposite_of_"
 
 
 def parameter(name: str, kind: Any, declaration: Any) -> Parameter:
@@ -21,34 +20,33 @@ def parameter(name: str, kind: Any, declaration: Any) -> Parameter:
 
 
 def switch(name: str, help: str, *flags: str) -> Parameter:
-    return parameter(name, bool, typer.Option(False, *flags, help=help, metavar=" ", rich_help_panel=options.GENERAL))
+    return parameter(name, bool, typer.Option(False, *flags, help=help, rich_help_panel=options.GENERAL))
 
 
 def option_parameters(command: str) -> Iterator[Parameter]:
     declared = options.COMMANDS[command].declared().values()
     for option in sorted(declared, key=lambda option: _GROUP_ORDER.index(option.group)):
         yield _declare(option)
-        if isinstance(option, Flag):
-            # So that a flag can also turn off what the configuration turns on.
-            opposite = f"--{option.key[3:]}" if option.key.startswith("no-") else f"--no-{option.key}"
-            yield parameter(OPPOSITE + option.name, bool, typer.Option(False, opposite, hidden=True))
 
 
 def _declare(option: Option[Any, Any]) -> Parameter:
-    is_flag = isinstance(option, Flag)
-    single = int | None if isinstance(option, Number) else str | None
+    flags = list(option.flags)
+    kind: Any = list[str] if option.repeats else int if isinstance(option, Number) else str
+    if isinstance(option, Flag):
+        # So that a flag can also turn off what the configuration, or an earlier flag, turns on.
+        opposite = f"--{option.key[3:]}" if option.key.startswith("no-") else f"--no-{option.key}"
+        kind, flags[-1] = bool, f"{flags[-1]}/{opposite}"
     declaration = typer.Option(
-        False if is_flag else None,
-        *option.flags,
+        None,
+        *flags,
         help=option.help + (f" Also {option.env}." if option.env else ""),
-        metavar=option.metavar or " ",
+        metavar=option.metavar,
         rich_help_panel=option.group,
         show_default=False,
     )
-    return parameter(option.name, bool if is_flag else list[str] | None if option.repeats else single, declaration)
+    return parameter(option.name, kind | None, declaration)
 
 
 def given_keywords(values: dict[str, Any]) -> dict[str, Any]:
     """Only what the user typed, so that the rest can come from the configuration."""
-    typed = {name: value for name, value in values.items() if value is not None and value is not False and value != []}
-    return {name.removeprefix(OPPOSITE): False if name.startswith(OPPOSITE) else value for name, value in typed.items()}
+    return {name: value for name, value in values.items() if value is not None and value != []}

@@ -27,6 +27,10 @@ def error(out: Terminal, failure: WheelsmithError) -> None:
         out.paragraph(("hint: ", "cyan"), text=failure.hint)
 
 
+def _is_always_shown(change: Change) -> bool:
+    return change.member in ("METADATA", "WHEEL") or change.what == "version"
+
+
 class View(NamedTuple):
     """`out` is None when JSON has taken its place, and `notes` when the user asked for quiet."""
 
@@ -81,9 +85,8 @@ class View(NamedTuple):
         )
         for reason, group in groupby(left_out, key=lambda pair: pair[0]):
             out.paragraph("Left out: ", text=f"{', '.join(name for _, name in group)} ({reason})")
-        in_metadata = [change for change in result.changes if change.member in ("METADATA", "WHEEL")]
-        in_files = result.changes[len(in_metadata) :]
-        view._changes(out, result.changes if view.verbose else in_metadata)
+        in_files = [change for change in result.changes if not _is_always_shown(change)]
+        view._changes(out, result.changes if view.verbose else list(filter(_is_always_shown, result.changes)))
         if in_files and not view.verbose:
             removed = {change.member for change in in_files if change.what == "file" and change.new is None}
             counts = {"Removed": len(removed), "Changed": len({change.member for change in in_files} - removed)}

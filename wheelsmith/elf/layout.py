@@ -18,6 +18,7 @@ from wheelsmith.elf.unloaded import (
     refuse_payload,
 )
 from wheelsmith.errors import ElfError
+from wheelsmith.limits import MIB
 from wheelsmith.rope import Rope
 
 # Tables that only a dynamic tag points at.
@@ -32,6 +33,8 @@ _DT_MIPS_RLD_MAP_REL = 0x70000035
 _PADDING = 16
 # patchelf 0.17, run on our output, grows the table without seeing what follows it.
 _SPARE_HEADERS = 4
+# A hole costs nothing in a wheel, but does once installed.
+_LARGEST_HOLE = 16 * MIB
 _PADDING_NAME = b".padding\0"
 
 
@@ -105,12 +108,12 @@ class Layout:
         # What GNU strip leaves of a segment with no section. Another strip would misalign it.
         self._segments = [segment for segment in self._segments if segment.type != elf.PT_LOAD or segment.memsz]
 
+        in_the_way: list[Block] | None = []
         if growing := self._extensible_segment(loaded_end):
             # A string table that an earlier edit left at the very end grows in place.
             overwrite_strings = bool(new_strings) and strings.end == loaded_end and strings.start >= growing.offset
             self._output = Rope([range(strings.start if overwrite_strings else loaded_end)])
             self._address_shift = growing.vaddr - growing.offset
-            in_the_way = []
         else:
             self._output = Rope([range(loaded_end)])
             in_the_way = self._make_room(1 + len(self._new_headers))
@@ -123,8 +126,7 @@ class Layout:
         flags = growing.flags | elf.PF_W if move_dynamic else growing.flags
         self._segments[self._segments.index(growing)] = growing._replace(flags=flags, filesz=size, memsz=size)
         self._list_loads_first()
-        self._header = self._header._replace(phnum=len(self._segments))
-        self._point_at_program_headers()
+        self._count_program_headers()
         self._append_unloaded(loaded_end)
 
     def _extensible_segment(self, loaded_end: int) -> Segment | None:
@@ -139,18 +141,23 @@ class Layout:
     def _add_segment(self, relocate_headers: bool) -> Segment:
         """Start a segment above the others, and return it while it is still empty."""
         image, output, page = self._image, self._output, self._image.largest_page
-        # glibc reads the program headers through the first segment whose pages cover them, even where that is bss.
-        output.append_zeros(-output.size % (page if relocate_headers else _PADDING))
-        start = output.size
-        address = align_up(max(load.vaddr + load.memsz for load in image.loads), page) + start % page
+        address = align_up(max(load.vaddr + load.memsz for load in image.loads), page)
+        if relocate_headers:
+            # GNU strip extends such a segment downwards, by up to a page.
+            address += page
+            start = self._offset_for_program_headers(address)
+        else:
+            start = align_up(output.size, _PADDING)
+            address += start % page
+        output.append_zeros(start - output.size)
         self._address_shift = address - start
         segment = Segment(elf.PT_LOAD, elf.PF_R, start, address, address, 0, 0, page)
         last_load = max(index for index, one in enumerate(self._segments) if one.type == elf.PT_LOAD)
         self._segments.insert(last_load + 1, segment)
         self._segments += self._new_headers
-        output.append_zeros(_PADDING)
         if relocate_headers:
-            self._relocate_program_headers()
+            self._relocate_program_headers(segment)
+        output.append_zeros(_PADDING)
         return segment
 
     def _anchor(self, growing: Segment) -> None:
@@ -209,14 +216,28 @@ class Layout:
             self._segments.remove(note)
         return []
 
-    def _relocate_program_headers(self) -> None:
+    def _offset_for_program_headers(self, address: int) -> int:
+        """Where in the file a segment at this address must start, if it is to hold the program headers."""
+        if not self._image.segment(elf.PT_INTERP):
+            return align_up(self._output.size, self._image.largest_page)
         # Kernels before 5.18 look for a program's table at the first segment's distance from the file.
         first = self._image.loads[0]
-        if self._image.segment(elf.PT_INTERP) and self._address_shift != first.vaddr - first.offset:
+        offset = address - (first.vaddr - first.offset)
+        if not 0 <= offset - self._output.size <= _LARGEST_HOLE:
             raise ElfError(
                 "its program header table cannot grow, and it has no note whose slot could be taken",
                 hint="Link it with `-Wl,--build-id`",
             )
+        return offset
+
+    def _relocate_program_headers(self, holder: Segment) -> None:
+        """Put the table at the start of a new segment, which is where GNU strip expects it.
+
+        Without a PT_PHDR, glibc would read it through any segment that shares its page of the file, even from bss.
+        That entry has its holder's alignment because llvm-strip aligns the holder by it.
+        """
+        others = [segment for segment in self._segments if segment.type != elf.PT_PHDR]
+        self._segments = [holder._replace(type=elf.PT_PHDR), *others]
         size = len(self._segments) * self._formats.segment.size
         self._header = self._header._replace(phoff=self._output.append(bytes(size)))
 
@@ -273,13 +294,11 @@ class Layout:
             (at + distance if block.holds(at, len(data)) else at, data) for at, data in self._overwrites
         ]
 
-    def _point_at_program_headers(self) -> None:
+    def _count_program_headers(self) -> None:
+        self._header = self._header._replace(phnum=len(self._segments))
         size = len(self._segments) * self._formats.segment.size
         for index, segment in enumerate(self._segments):
             if segment.type == elf.PT_PHDR:
-                if self._header.phoff != self._image.header.phoff:
-                    address = self._header.phoff + self._address_shift
-                    segment = segment._replace(offset=self._header.phoff, vaddr=address, paddr=address)
                 self._segments[index] = segment._replace(filesz=size, memsz=size)
 
     def _append_unloaded(self, loaded_end: int) -> None:

@@ -50,7 +50,10 @@ def plan_strip(source: Source) -> Rope:
     kept = [
         block_of(section)
         for index, section in enumerate(image.sections)
-        if not section.is_loaded and section.end > section.offset and index not in dropped and index != image.names_index
+        if not section.is_loaded
+        and section.end > section.offset
+        and index not in dropped
+        and index != image.names_index
     ]
     unloaded = _Shifts({block.start: append_block(output, image, block) for block in merged(kept)})
 

@@ -12,8 +12,8 @@ from wheelsmith.jobs.changes import link_changes
 from wheelsmith.jobs.writing import Job
 from wheelsmith.option_kinds import as_path
 from wheelsmith.options import EditOptions
-from wheelsmith.patterns import split_pair
-from wheelsmith.plan import Member, Plan, destination, member_at
+from wheelsmith.patterns import matching_members, split_pair
+from wheelsmith.plan import Member, Plan, destination, has_members_in, member_at, same_places
 from wheelsmith.results import Change
 from wheelsmith.rewrite import edited, ensure_loadable
 from wheelsmith.wheel.layout import SCHEMES, scheme_of
@@ -61,22 +61,37 @@ class EditJob(Job):
     def _with_additions(self, plan: Plan, generated: set[str]) -> Plan:
         added: dict[str, Member] = {}
         changes = []
-        folders = {name.rpartition("/")[0] for name in plan.members} if self._additions else set()
+        names = sorted(plan.members) if self._additions else []
         for file, wanted in self._additions:
-            path = _source_spelling(plan, f"{wanted}/{file.path.name}" if wanted in folders else wanted)
+            path = _source_spelling(plan, wanted)
+            if any(has_members_in(place, names) for place in same_places(plan, path)):
+                path = f"{path}/{file.path.name}"
             if path in generated:
                 raise OptionError(f"`{path}` cannot be replaced", hint="Use `--set-field` and the other options")
             name = member_at(plan, path) or path
             if name in added:
                 raise OptionError(f"`--add` gives two files for `{name}`")
+            with file.open() as reader:
+                if facts := facts_of(name, reader):
+                    ensure_loadable(str(file.path), facts)
             added[name] = Member(file, 0o111 if file.mode & 0o111 else 0)
             changes.append(Change(name, "file", name if name in plan.members else None, str(file.path)))
         return plan.with_members(added).noting(*changes)
 
+    def _linked(self, flag: str, glob: str, plan: Plan, binaries: dict[str, Facts]) -> list[str]:
+        """The binaries that a glob matches. If it matches only other members, the hint says why they do not count."""
+        found = matching_members(glob, binaries)
+        if not found and (others := matching_members(glob, plan.members)):
+            self.use.explain(flag, glob, f"`{others[0]}` is no dynamically linked ELF file for a known processor")
+        self.use.note(flag, glob, bool(found), binaries)
+        return found
+
     def _with_elf_edits(self, plan: Plan, binaries: dict[str, Facts]) -> Plan:
-        paths = {name: path for glob, path in self._rpaths for name in self.use.members("--set-rpath", glob, binaries)}
+        paths = {
+            name: path for glob, path in self._rpaths for name in self._linked("--set-rpath", glob, plan, binaries)
+        }
         globs = self._options.clear_execstack
-        cleared = {name for glob in globs for name in self.use.members("--clear-execstack", glob, binaries)}
+        cleared = {name for glob in globs for name in self._linked("--clear-execstack", glob, plan, binaries)}
         needed = {library for facts in binaries.values() for library in facts.links.needed}
         for old in self._renames:
             self.use.note("--replace-needed", old, old in needed, needed)

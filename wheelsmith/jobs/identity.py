@@ -15,23 +15,10 @@ from wheelsmith.option_kinds import did_you_mean
 from wheelsmith.options import WriteOptions
 from wheelsmith.patterns import PatternUse, split_pair
 from wheelsmith.plan import Plan
-from wheelsmith.wheel import requirements
+from wheelsmith.wheel import core_metadata, requirements
 from wheelsmith.wheel.filename import PROJECT_NAME, WheelName, canonical, parse_version
 from wheelsmith.wheel.headers import FIELD_NAME, Headers
 
-_REPEATABLE = frozenset(
-    {
-        "classifier", "dynamic", "import-name", "import-namespace", "license-file", "obsoletes-dist", "platform",
-        "project-url", "provides-dist", "provides-extra", "requires-external", "supported-platform",
-    }
-)  # fmt: skip
-_SINGLE = frozenset(
-    {
-        "author", "author-email", "description", "description-content-type", "download-url", "home-page", "keywords",
-        "license", "license-expression", "maintainer", "maintainer-email", "metadata-version", "requires-python",
-        "summary",
-    }
-)  # fmt: skip
 _OWN_OPTION = {"name": "--name", "version": "--version", "requires-dist": "--requires` or `--drop-requires"}
 _EXACT_PIN = re.compile(r"(===?\s*)([0-9vV][\w.!+-]*)(?![\w.!+*-])")
 
@@ -93,7 +80,7 @@ class Identity:
             self._use.note("--drop-field", text, bool(matched), [f"{name}={value}" for value in values])
             metadata = metadata.rewritten(name, partial(_unless_in, matched))
         for name, values in self._fields.items():
-            if name.lower() in _REPEATABLE:
+            if name.lower() in core_metadata.REPEATABLE:
                 for value in values:
                     metadata = metadata if value in metadata.values(name) else metadata.added(name, value)
             else:
@@ -115,9 +102,8 @@ def _field_name(text: str) -> str:
 
 
 def _ensure_valid(name: str, value: str) -> None:
-    known = {*_REPEATABLE, *_SINGLE, *_OWN_OPTION}
-    if (field := name.strip().lower()) not in known and (hint := did_you_mean(field, known)):
-        raise OptionError(f"`{name}` is not a METADATA field", hint=hint)
+    if (field := name.strip().lower()) not in core_metadata.FIELDS:
+        raise OptionError(f"`{name}` is not a METADATA field", hint=did_you_mean(field, core_metadata.FIELDS))
     if name.strip().lower() == "requires-python":
         try:
             SpecifierSet(value)

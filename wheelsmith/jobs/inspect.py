@@ -33,10 +33,13 @@ def inspect_path(path: Path, options: InspectOptions, workers: Workers) -> Inspe
     supply, file = Supply(options), DiskFile(path)
     with file.open() as reader:
         is_elf = reader.read(0, len(MAGIC)) == MAGIC
-    return _inspect_elf(file, supply, workers) if is_elf else _inspect_wheel(path, supply, workers)
+    check_isa = not options.disable_isa_ext_check
+    return (
+        _inspect_elf(file, supply, check_isa, workers) if is_elf else _inspect_wheel(path, supply, check_isa, workers)
+    )
 
 
-def _inspect_wheel(path: Path, supply: Supply, workers: Workers) -> Inspection:
+def _inspect_wheel(path: Path, supply: Supply, check_isa: bool, workers: Workers) -> Inspection:
     wheel = open_wheel(path)
     contents = scan(wheel, workers, verify=False, elf=True, gpu=True)
     installed = resolve_installed(contents, supply, workers)
@@ -49,7 +52,7 @@ def _inspect_wheel(path: Path, supply: Supply, workers: Workers) -> Inspection:
         links = graph.links.get(binary, []) if graph else []
         needs = [_dependency(link, (binary, link) in unreached) for link in links]
         binaries.append(_info(binary, needs, summed([contents.gpu_code[name]])))
-    best_tag, reason = _best_tag(graph, wheel.name.tags.platform)
+    best_tag, reason = _best_tag(graph, wheel.name.tags.platform, check_isa)
     warnings = [
         *(text for _, text in wheel.disagreements),
         *(error.cause for _, error in sorted(contents.damaged.items())),
@@ -71,7 +74,7 @@ def _inspect_wheel(path: Path, supply: Supply, workers: Workers) -> Inspection:
     )
 
 
-def _inspect_elf(file: DiskFile, supply: Supply, workers: Workers) -> Inspection:
+def _inspect_elf(file: DiskFile, supply: Supply, check_isa: bool, workers: Workers) -> Inspection:
     """A loose file has no other home than this host, so its libraries are looked for here."""
     label = str(file.path)
     with file.open() as reader, reading_elf(label):
@@ -79,12 +82,12 @@ def _inspect_elf(file: DiskFile, supply: Supply, workers: Workers) -> Inspection
     if facts is None:
         raise ElfError("it is not a shared library or a program for a known processor")
     binary = Binary(label, file, facts, source=Candidate(Folder(file.path.parent, "the loader's search"), label))
-    target = Target(facts.architecture, libc_of(facts))
+    target = Target(facts.architecture, libc_of(label, facts))
     wheel_supply = WheelSupply(supply, None, None, facts.links.needed, False)
     finder = Finder(Sources([], Host(None, None), workers), wheel_supply, target, hashed=False)
     graph = Resolver([binary], target, wheel_supply, workers, finder).resolve()
     gpu = summed([read_gpu_code(label, file, workers)])
-    best_tag, reason = _best_tag(graph, frozenset())
+    best_tag, reason = _best_tag(graph, frozenset(), check_isa)
     binaries = tuple(
         _info(one, [_dependency(link, False) for link in links], gpu if one is binary else ())
         for one, links in graph.links.items()
@@ -92,11 +95,13 @@ def _inspect_elf(file: DiskFile, supply: Supply, workers: Workers) -> Inspection
     return Inspection(file.path, None, None, (), file.size, file.size, 1, best_tag, reason, binaries, gpu, (), ())
 
 
-def _best_tag(graph: Graph | None, claimed: frozenset[str]) -> tuple[str | None, str | None]:
+def _best_tag(graph: Graph | None, claimed: frozenset[str], check_isa: bool) -> tuple[str | None, str | None]:
     if graph is None:
         return None, None
-    policy, reason = Judge(graph).best(claimed)
-    return policy.tags[0] if policy else f"linux_{graph.target.architecture}", reason
+    judge = Judge(graph, check_isa)
+    policy, reason = judge.best(claimed)
+    plain = [tag for tag in sorted(claimed) if tag.startswith("linux_") and not judge.objection_to(tag)]
+    return [*(policy.tags if policy else plain), f"linux_{graph.target.architecture}"][0], reason
 
 
 def _dependency(link: Link, unreached: bool) -> Dependency:

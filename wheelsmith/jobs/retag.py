@@ -8,7 +8,7 @@ from wheelsmith.jobs.naming import changed_tags
 from wheelsmith.jobs.writing import Job
 from wheelsmith.options import RetagOptions, SupplyOptions
 from wheelsmith.plan import Plan
-from wheelsmith.wheel.platform_tags import parse_linux_tag
+from wheelsmith.wheel.platform_tags import is_for_older_arm, parse_linux_tag
 from wheelsmith.workers import Workers
 
 
@@ -17,7 +17,7 @@ class Retag(Job):
 
     def __init__(self, options: RetagOptions, workers: Workers) -> None:
         super().__init__(options, workers)
-        self._change = options.platform_tag
+        self._change, self._check_isa = options.platform_tag, not options.disable_isa_ext_check
         adds = self._change is not None and not self._change.startswith("-")
         self._asked = changed_tags(frozenset(), self._change, "--platform-tag") if adds else frozenset()
         for tag in self._asked:
@@ -36,28 +36,29 @@ class Retag(Job):
         # Imported here so that a plain retag does not pay for the resolver.
         from wheelsmith.linking.installed import resolve_installed
         from wheelsmith.linking.supply import Supply
-        from wheelsmith.linking.verdict import Judge
+        from wheelsmith.linking.verdict import Judge, objection_to_other_systems
 
+        is_for_linux = any(map(parse_linux_tag, tags))
+        if not is_for_linux and not (self._change == "auto" and "any" in tags):
+            if objection := objection_to_other_systems(contents):
+                raise PlatformTagError(f"{'.'.join(sorted(tags))} would be false: {objection[1]}")
+            return plan, tags
         installed = resolve_installed(contents, Supply(SupplyOptions()), self.workers)
         assert installed
-        judge = Judge(installed.graph, check_isa=False)
+        judge = Judge(installed.graph, self._check_isa)
         verdict = judge.best(tags)
         if self._change != "auto":
             asked = self._asked
             for tag in sorted(asked):
-                if objection := judge.objection_to(tag):
-                    hint = verdict.policy and f"The most portable true tag is {verdict.policy.tags[0]}"
-                    raise PlatformTagError(f"{tag} would be false: {objection}", hint=hint)
-            if not any(map(parse_linux_tag, tags)):
-                return plan.warning(
-                    f"the wheel is no longer tagged for Linux, yet holds `{min(contents.binaries)}`"
-                ), tags
-        elif not any(tag == "any" or parse_linux_tag(tag) for tag in tags):
-            return plan, tags
+                if reason := judge.objection_to(tag):
+                    raise PlatformTagError(f"{tag} would be false: {reason}", hint=judge.advice(verdict))
         elif verdict.policy is None:
-            raise PlatformTagError(f"no manylinux or musllinux tag is true: {verdict.reason}")
+            raise PlatformTagError(
+                f"no manylinux or musllinux tag is true: {verdict.reason}", hint=judge.advice(verdict)
+            )
         else:
-            asked = tags = frozenset(verdict.policy.tags)
+            kept = {tag for tag in tags if is_for_older_arm(tag) and not judge.objection_to(tag)}
+            asked = tags = frozenset({*verdict.policy.tags, *kept})
         missing = {
             link.name for _, link in installed.graph.edges() if link.supplier == "missing" and link.relation == "needed"
         }

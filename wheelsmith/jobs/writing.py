@@ -10,6 +10,7 @@ from wheelsmith.contents import Contents, scan
 from wheelsmith.errors import OptionError, UsageError, failing_as
 from wheelsmith.jobs.changes import header_changes
 from wheelsmith.jobs.identity import Identity
+from wheelsmith.jobs.metadata_upkeep import with_valid_metadata
 from wheelsmith.jobs.sbom_upkeep import with_true_sbom
 from wheelsmith.opening import Wheel, open_wheel
 from wheelsmith.options import WriteOptions
@@ -75,6 +76,7 @@ def _planned(paths: Sequence[Path], job: Job) -> list[tuple[Plan, dict[str, Memb
             wheel.ensure_agreed(*identity.renamer.settled)
             contents = scan(wheel, job.workers, verify=not job.shared_options.no_verify, elf=job.reads_elf)
             plan = with_true_sbom(job.apply(identity.apply(unchanged(contents)), contents), job.workers)
+            plan = with_valid_metadata(plan, bool(job.shared_options.set_field or job.shared_options.drop_field))
             plans.append((plan, sealed(plan)))
     job.use.ensure_all_used()
     return [(plan.warning(*job.closing_warnings()), members) for plan, members in plans]

@@ -66,7 +66,7 @@ class Finder:
             return "is not a shared library"
         if facts.architecture != self._target.architecture:
             return f"is built for {facts.architecture}"
-        if self._target.libc and (libc := libc_of(facts)) not in (None, self._target.libc):
+        if self._target.libc and (libc := libc_of(candidate.path, facts)) not in (None, self._target.libc):
             return f"is built against {libc}"
         if self._hashed and on_disk:
             blob, digest, _ = self._sources.read(candidate)

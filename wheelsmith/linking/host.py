@@ -15,14 +15,22 @@ from wheelsmith.linking.places import NEVER_A_SOURCE, Folder
 from wheelsmith.linking.releases import Release
 from wheelsmith.linking.stacks import Stack, fill
 
-_MULTIARCH = {"i686": "i386", "armv7l": "arm", "ppc64le": "powerpc64le", "ppc64": "powerpc64", "ppc": "powerpc"}
+_MULTIARCH = {
+    "i686": "i386",
+    "armv7l": "arm",
+    "armel": "arm",
+    "ppc64le": "powerpc64le",
+    "ppc64": "powerpc64",
+    "ppc": "powerpc",
+}
+_ARM_ABIS = {"armv7l": "eabihf", "armel": "eabi"}
 _LOADER = "the loader's search"
 _MOST_INCLUDES = 8
 
 
-def triplet(target: Target) -> str:
+def _triplet(target: Target) -> str:
     machine, libc = _MULTIARCH.get(target.architecture, target.architecture), target.libc or "glibc"
-    return f"{machine}-linux-{'musl' if libc == 'musl' else 'gnu'}{'eabihf' if machine == 'arm' else ''}"
+    return f"{machine}-linux-{'musl' if libc == 'musl' else 'gnu'}{_ARM_ABIS.get(target.architecture, '')}"
 
 
 def site_folders() -> list[Path]:
@@ -89,7 +97,7 @@ class Host:
                 configured += re.findall(r"[^:\s]+", os.fsdecode(file.read_bytes()))
         else:
             configured = [*self._configured(self._rooted("/etc/ld.so.conf"), _MOST_INCLUDES), *self._cached]
-        standard = [f"{top}/{folder}" for folder in (f"lib/{triplet(target)}", "lib64", "lib") for top in ("", "/usr")]
+        standard = [f"{top}/{folder}" for folder in (f"lib/{_triplet(target)}", "lib64", "lib") for top in ("", "/usr")]
         return [path for entry in (*configured, *standard, "/usr/local/lib") if (path := self._rooted(entry)).is_dir()]
 
     def _configured(self, file: Path, depth: int) -> Iterator[str]:

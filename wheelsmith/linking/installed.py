@@ -37,7 +37,7 @@ def binaries_for(contents: Contents, target: Target) -> list[Binary]:
     return [
         Binary(name, contents.wheel.entries[name], facts, contents.digests.get(name))
         for name, facts in contents.binaries.items()
-        if facts.architecture == target.architecture and libc_of(facts) in (None, target.libc)
+        if facts.architecture == target.architecture and libc_of(name, facts) in (None, target.libc)
     ]
 
 
@@ -48,7 +48,7 @@ def needed_by(binaries: list[Binary]) -> list[str]:
 def resolve_installed(contents: Contents, supply: Supply, workers: Workers) -> Installed | None:
     """None if the wheel has no binaries."""
     wheel = contents.wheel
-    target = choose_target(contents.binaries.values(), wheel.name.tags.platform)
+    target = choose_target(contents.binaries, wheel.name.tags.platform)
     if target is None or not contents.binaries:
         return None
     own = binaries_for(contents, target)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +16,7 @@ from wheelsmith.wheel.platform_tags import Libc, LinuxTag, parse_linux_tag
 _Name = TypeVar("_Name", bound=str)
 _FAMILIES: dict[Libc, str] = {"glibc": "manylinux", "musl": "musllinux"}
 _MUSL_LIBC = re.compile(r"libc\.so|libc\.musl-\w+\.so\.1|(.*/)?ld-musl-\w+\.so\.1")
+_MUSL_MODULE = re.compile(r"-linux-musl\w*\.so$")
 _GLIBC_PART = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|anl|resolv)\.so\.\d+")
 
 
@@ -84,22 +85,31 @@ def is_system_library(library: str, libc: Libc | None) -> bool:
     return is_libc(library) or library in _documents(libc or "glibc")[-1]["lib_whitelist"]
 
 
-def libc_of(facts: Facts) -> Libc | None:
+def libc_of(path: str, facts: Facts) -> Libc | None:
+    """The C library that a file is for, if it tells. A module that needs nothing may still say so in its name."""
     names = [*facts.links.needed, facts.interpreter or ""]
     if any(map(_MUSL_LIBC.fullmatch, names)):
         return "musl"
     versioned = any(need.version.startswith("GLIBC_") for need in facts.imports.versioned if is_libc(need.library))
-    return "glibc" if versioned or "libc.so.6" in names else None
+    if versioned or "libc.so.6" in names:
+        return "glibc"
+    # `-gnu` tells nothing: Python used it on musl too before 3.11.
+    return "musl" if _MUSL_MODULE.search(path) else None
 
 
-def choose_target(binaries: Iterable[Facts], tags: Iterable[str]) -> Target | None:
+def choose_target(binaries: Mapping[str, Facts], tags: Iterable[str]) -> Target | None:
     """What the wheel is for: the binaries say, and the tags settle it where they differ or are silent."""
-    facts = list(binaries)
     claims = [claim for claim in map(parse_linux_tag, sorted(tags)) if claim]
-    architecture = _prevailing([fact.architecture for fact in facts], [claim.architecture for claim in claims])
+    architecture = _prevailing(
+        [fact.architecture for fact in binaries.values()], [claim.architecture for claim in claims]
+    )
     if architecture is None:
         return None
-    found: list[Libc] = [libc for fact in facts if fact.architecture == architecture and (libc := libc_of(fact))]
+    found: list[Libc] = [
+        libc
+        for path, facts in binaries.items()
+        if facts.architecture == architecture and (libc := libc_of(path, facts))
+    ]
     return Target(architecture, _prevailing(found, [claim.libc for claim in claims if claim.libc]))
 
 

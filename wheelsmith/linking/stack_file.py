@@ -13,6 +13,8 @@ from wheelsmith.wheel.filename import PROJECT_NAME, parse_version
 FORMAT = 1
 VERSION_RULES = ("any", "release", "release-or-later", "table", "soname")
 PLACEHOLDER = re.compile(r"\{(\w*)\}")
+# What word processors and web pages put in place of a space.
+_TYPOGRAPHIC_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 _PLACEHOLDERS = frozenset({"major", "minor", "abi", "component", "package", "gfx"})
 
 # Takes a value and its dotted key, and returns the value in its regular form.
@@ -24,18 +26,20 @@ def _wrong(key: str, expected: str, value: object) -> ConfigError:
 
 
 def _text(value: Any, key: str) -> str:
+    if isinstance(value, str):
+        value = _TYPOGRAPHIC_SPACE.sub(" ", value)
     if not isinstance(value, str) or not value.isprintable():
         raise _wrong(key, "one line of text in quotes", value)
     if unknown := set(PLACEHOLDER.findall(value)) - _PLACEHOLDERS:
         raise ConfigError(f"`{key}` has the unknown placeholder `{{{min(unknown)}}}`")
-    return value
+    return str(value)
 
 
 def _text_that(is_valid: Callable[[str], object], expected: str) -> Check:
     def check(value: Any, key: str) -> str:
-        if not is_valid(_text(value, key)):
+        if not is_valid(text := _text(value, key)):
             raise _wrong(key, expected, value)
-        return str(value)
+        return text
 
     return check
 

@@ -11,7 +11,7 @@ from wheelsmith.linking.providers import Provider, open_provider
 from wheelsmith.linking.releases import parse_release, requirement_on
 from wheelsmith.linking.stacks import Component, Stack, Stacks, load_stacks
 from wheelsmith.linking.wheel_releases import WheelReleases
-from wheelsmith.options import SupplyOptions
+from wheelsmith.options import STACK_OPTIONS, SupplyOptions
 from wheelsmith.patterns import matches_any
 from wheelsmith.results import Relation, Supplier
 from wheelsmith.wheel import requirements
@@ -31,8 +31,7 @@ class Supply:
             raise UsageError(f"`--mode {options.mode}` is not one of {', '.join(get_args(Mode))}")
         self.mode = cast(Mode, options.mode or "copy")
         stacks = load_stacks(options.stack)
-        # A stack is chosen by the option that bears its name.
-        choices = {stack: vars(options).get(stack.name) for stack in stacks}
+        choices = {stack: getattr(options, stack.name) for stack in stacks if stack.name in STACK_OPTIONS}
         self.chosen = [stack for stack, choice in choices.items() if isinstance(choice, str) or choice is True]
         self.automatic = [stack for stack in self.chosen if str(choices[stack]).lower() == "auto"]
         self.asked = {
@@ -67,8 +66,7 @@ class WheelSupply(WheelReleases):
 
     def mode_of(self, stack: Stack) -> Mode:
         """`--cuda 13 --mode link` says nothing about the other stacks that have an option."""
-        has_option = stack.name in SupplyOptions.declared()
-        is_unchosen = self.chosen and has_option and stack not in self.chosen
+        is_unchosen = self.chosen and stack.name in STACK_OPTIONS and stack not in self.chosen
         return "copy" if is_unchosen or stack.data.get("always-copied") else self._supply.mode
 
     def is_excluded(self, library: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wheelsmith.contents import LIBRARY_NAME, Contents
 from wheelsmith.linking.graph import Binary, Graph
 from wheelsmith.linking.policy import Policy, is_libc, libc_of, policies, policy_of
 from wheelsmith.wheel.platform_tags import Libc, parse_linux_tag
@@ -11,6 +12,10 @@ from wheelsmith.wheel.platform_tags import Libc, parse_linux_tag
 _FIRST_WITH_PACKED_RELOCATIONS = {"glibc": (2, 36), "musl": (1, 2)}
 # Python builds stopped defining these, so a module that wants them loads on none of the tag's machines.
 _UNPORTABLE_PYTHON_SYMBOLS = frozenset({"PyFPE_jbuf", "PyFPE_dummy", "PyFPE_counter"})
+
+# A plain `linux_*` tag names the kernel's machine, which runs these binaries too.
+_KERNELS = {"armel": "armv7l", "mips": "mips64", "sparc": "sparc64"}
+_OTHER_SYSTEMS = (".dll", ".pyd", ".dylib", ".exe")
 
 
 class Verdict(NamedTuple):
@@ -24,7 +29,8 @@ class Judge:
     def __init__(self, graph: Graph, check_isa: bool = True) -> None:
         self._graph, self._check_isa = graph, check_isa
         self.architecture = graph.target.architecture
-        is_musl = any(libc_of(binary.facts) == "musl" for binary in graph.links)
+        self._machine = "soft-float Arm" if self.architecture == "armel" else self.architecture
+        is_musl = any(libc_of(binary.label, binary.facts) == "musl" for binary in graph.links)
         self.libc: Libc = graph.target.libc or ("musl" if is_musl else "glibc")
         self._system = {
             binary: {link.name for link in links if link.supplier == "system"} for binary, links in graph.links.items()
@@ -36,7 +42,7 @@ class Judge:
             # musl has no symbol versions, so only the builder can vouch for an older release.
             vouched = [policy for policy in candidates if claimed & set(policy.tags)]
             candidates = [*vouched, *candidates[-1:]]
-        reason = None if candidates else f"no {self.libc} policy exists for {self.architecture}"
+        reason = None if candidates else f"no {self.libc} policy exists for {self._machine}"
         for policy in candidates:
             objection = self._objection(policy)
             if objection is None:
@@ -49,14 +55,25 @@ class Judge:
         claim = parse_linux_tag(tag)
         if claim is None or not self._graph.links:
             return None
-        if claim.architecture != self.architecture:
-            return f"{_who(next(iter(self._graph.links)))} is built for {self.architecture}"
-        if claim.libc is None:
+        if claim.libc is None and claim.architecture in (self.architecture, _KERNELS.get(self.architecture)):
             return None
+        if claim.libc is None or claim.architecture != self.architecture:
+            return f"{_who(next(iter(self._graph.links)))} is built for {self._machine}"
         if policy := policy_of(claim):
             return self._objection(policy)
         oldest = next(iter(policies(claim.architecture, claim.libc)), None)
         return f"the oldest tag for {claim.architecture} is {oldest.tags[0]}" if oldest else None
+
+    def advice(self, verdict: Verdict) -> str:
+        """What to do about a false tag."""
+        if verdict.policy:
+            return (
+                f"The most portable true tag is {verdict.policy.tags[0]}, which `wheelsmith retag --platform-tag auto` "
+                "sets; for an older one, build on an older system"
+            )
+        if self._check_isa and any(binary.facts.isa_level > 1 for binary in self._graph.links):
+            return "Build for plain x86-64, or pass `--disable-isa-ext-check` if all your users have such a processor"
+        return "No portable tag is true of these binaries: change the build, or keep a `linux_*` tag"
 
     def _objection(self, policy: Policy) -> str | None:
         """The gravest one: that is the newest symbol version, which tells which tag would do."""
@@ -66,7 +83,7 @@ class Judge:
 
     def _faults(self, binary: Binary, policy: Policy) -> Iterator[tuple[tuple[int, ...], str]]:
         facts, system = binary.facts, self._system[binary]
-        if (libc := libc_of(facts)) not in (None, policy.libc):
+        if (libc := libc_of(binary.label, facts)) not in (None, policy.libc):
             yield (100,), f"is built against {libc}"
         known = policies(self.architecture, policy.libc)
         for library, version, symbols in facts.imports.versioned:
@@ -89,6 +106,19 @@ class Judge:
             yield first, "uses packed relocations (DT_RELR)"
         if self._check_isa and facts.isa_level > 1:
             yield (99,), f"needs an x86-64-v{facts.isa_level} processor"
+
+
+def objection_to_other_systems(contents: Contents) -> tuple[str, str] | None:
+    """The member that makes a wheel with no Linux tag wrong, and why.
+
+    A wheel may carry helpers for every system and choose at run time. A module for Linux alone is a mistake.
+    """
+    if any(name.endswith(_OTHER_SYSTEMS) for name in contents.wheel.entries):
+        return None
+    for name, facts in contents.binaries.items():
+        if facts.is_library and LIBRARY_NAME.search(name):
+            return name, f"`{name}` is built for Linux on {facts.architecture}"
+    return None
 
 
 def _who(binary: Binary) -> str:

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from wheelsmith.errors import OptionError
 from wheelsmith.linking.releases import Release, read_release, requirement_on
 from wheelsmith.linking.stacks import Component, Stack, Stacks, plain_name
+from wheelsmith.options import STACK_OPTIONS
 
 
 class WheelReleases:
@@ -72,7 +73,9 @@ class WheelReleases:
         if len({(component.distribution(major), *component.folders(major)) for major in majors}) > 1:
             raise OptionError(
                 f"`{library}` does not tell which release of {stack.title} the wheel is for",
-                hint=f"Say which with `--{stack.name}`",
+                hint=f"Say which with `--{stack.name}`"
+                if stack.name in STACK_OPTIONS
+                else "Say which with `--requires`",
             )
         release = self.release(stack)
         return release if release.major in majors else Release(majors[0] if len(majors) == 1 else None)

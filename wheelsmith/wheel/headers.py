@@ -8,7 +8,8 @@ from wheelsmith import limits
 from wheelsmith.errors import OptionError
 
 FIELD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
+# A line break that no continuation line follows.
+_FIELD_END = re.compile(rb"\n(?![ \t])|\r(?![\n \t])")
 _FIELD_START = re.compile(rb"(?:\xef\xbb\xbf)?([!-9;-~]+):[ \t]*")
 _FOLD = re.compile(r"[\r\n]+[ \t]*")
 # Everything that some parser takes for a line break, and the other control characters.
@@ -79,23 +80,16 @@ class Headers(NamedTuple):
 
 def parse_headers(data: bytes) -> Headers:
     """As the `email` package reads them: the headers end at the first line that is empty or no header."""
-    spans: list[tuple[re.Match[bytes], int]] = []
-    position = 0
-    for line in _LINE.finditer(data):
-        if spans and line[0][:1] in (b" ", b"\t"):
-            spans[-1] = spans[-1][0], line.end()
-        elif start := _FIELD_START.match(data, line.start(), line.end()):
-            spans.append((start, line.end()))
-            limits.enforce("the number of metadata fields", len(spans), limits.HEADER_FIELDS)
-        else:
-            break
-        position = line.end()
     first_ending = re.search(rb"\r\n|\r|\n", data)
     newline = first_ending[0] if first_ending else b"\n"
-    fields = []
-    for start, end in spans:
-        rest = data[start.end() : end]
+    fields: list[Field] = []
+    position = 0
+    while start := _FIELD_START.match(data, position):
+        end = _FIELD_END.search(data, start.end())
+        position = end.end() if end else len(data)
+        rest = data[start.end() : position]
         text = rest.rstrip(b"\r\n")
         fields.append(Field(start[1].decode(), start[0], text, rest[len(text) :] or newline))
-    unterminated = bool(spans) and data[position - 1] not in b"\r\n"
+        limits.enforce("the number of metadata fields", len(fields), limits.HEADER_FIELDS)
+    unterminated = bool(fields) and data[position - 1] not in b"\r\n"
     return Headers(tuple(fields), data[position:], newline, unterminated)

@@ -100,7 +100,7 @@ class Bundle(Job):
                 "it has no ELF binary, so there is nothing to bundle",
                 hint="If the build was meant to be pure Python, pass `--allow-pure-python-wheel`, or use `retag`",
             )
-        binaries = contents.binaries.values()
+        binaries = contents.binaries
         for claims in ([self._plat] if self._plat else [], claimed, [f"linux_{platform.machine()}"]):
             if claims and (target := choose_target(binaries, claims)):
                 return target._replace(libc=target.libc or (choose_target(binaries, claimed) or target).libc)

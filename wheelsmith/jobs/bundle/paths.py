@@ -7,7 +7,7 @@ from wheelsmith.elf.editor import Edit
 from wheelsmith.elf.forwarder import build_forwarder
 from wheelsmith.errors import ElfError, OptionError
 from wheelsmith.jobs.bundle.arrangement import Arrangement
-from wheelsmith.jobs.bundle.launcher import launcher_for, move_scripts
+from wheelsmith.jobs.bundle.launcher import launcher_for, move_scripts, stand_ins
 from wheelsmith.jobs.bundle.provided import Provided
 from wheelsmith.jobs.bundle.wants import Wants, wants_of
 from wheelsmith.jobs.changes import link_changes
@@ -28,10 +28,11 @@ def with_libraries(plan: Plan, arrangement: Arrangement, provided: Provided, sou
     members: dict[str, Member] = {}
     changes: list[Change] = []
     warnings: list[str] = []
+    launchers: dict[str, Member] = {}
     for binary in move_scripts(plan.name, arrangement, provided):
         plan = plan.without(binary.label)
         if not binary.facts.is_library:
-            members[binary.label] = Member(Memory(launcher_for(arrangement.members[binary])), _EXECUTABLE)
+            launchers[binary.label] = launcher_for(arrangement.members[binary])
         changes.append(Change(binary.label, "moved to", None, arrangement.members[binary]))
     for binary in filter(arrangement.is_editable, arrangement.binaries):
         wants = wants_of(binary, arrangement, provided)
@@ -63,7 +64,11 @@ def with_libraries(plan: Plan, arrangement: Arrangement, provided: Provided, sou
         if name not in members and member_at(plan, name) is None:
             members[name] = Member(Memory(forwarder), _EXECUTABLE)
             changes.append(Change(name, "forwarder", None, target))
-    return plan.with_members(members).noting(*changes).warning(*warnings)
+    plan = plan.with_members(members)
+    if launchers:
+        libraries = {binary.label for binary in arrangement.own if binary.facts.is_library}
+        plan = plan.with_members(stand_ins(plan, libraries) | launchers)
+    return plan.noting(*changes).warning(*warnings)
 
 
 def _ensure_free(plan: Plan, members: dict[str, Member], name: str, source: str) -> None:

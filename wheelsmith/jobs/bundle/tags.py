@@ -6,7 +6,7 @@ from wheelsmith.linking.policy import policy_of
 from wheelsmith.linking.verdict import Judge
 from wheelsmith.options import BundleOptions
 from wheelsmith.plan import Plan
-from wheelsmith.wheel.platform_tags import parse_linux_tag
+from wheelsmith.wheel.platform_tags import is_for_older_arm, parse_linux_tag
 
 
 def parse_plat(text: str | None) -> str | None:
@@ -21,16 +21,9 @@ def with_platform_tags(plan: Plan, graph: Graph, plat: str | None, options: Bund
     judge, old = Judge(graph, check_isa=not options.disable_isa_ext_check), plan.name.tags.platform
     verdict = judge.best(old | {plat or ""})
     best = set(verdict.policy.tags) if verdict.policy else set()
-    isa_hint = (
-        "Pass `--disable-isa-ext-check` if all your users have one" if "processor" in (verdict.reason or "") else None
-    )
     if plat:
         if not options.no_verify and (objection := judge.objection_to(plat)):
-            hint = (
-                verdict.policy
-                and f"The most portable true tag is {verdict.policy.tags[0]}; an older one needs an older system"
-            )
-            raise PlatformTagError(f"{plat} cannot be met: {objection}", hint=hint or isa_hint)
+            raise PlatformTagError(f"{plat} cannot be met: {objection}", hint=judge.advice(verdict))
         claim = parse_linux_tag(plat)
         policy = claim and policy_of(claim)
         is_better = policy and verdict.policy and verdict.policy.version < policy.version
@@ -38,7 +31,7 @@ def with_platform_tags(plan: Plan, graph: Graph, plat: str | None, options: Bund
     elif best or options.no_update_tags:
         new = best
     else:
-        raise PlatformTagError(f"no manylinux or musllinux tag is true: {verdict.reason}", hint=isa_hint)
+        raise PlatformTagError(f"no manylinux or musllinux tag is true: {verdict.reason}", hint=judge.advice(verdict))
     if options.no_update_tags:
         return plan
     for tag in sorted(old - new):
@@ -46,6 +39,6 @@ def with_platform_tags(plan: Plan, graph: Graph, plat: str | None, options: Bund
             plan = plan._replace(wheel_file=plan.wheel_file.with_values("Root-Is-Purelib", ["false"]))
         elif objection := judge.objection_to(tag):
             plan = plan.warning(f"the tag {tag} is dropped: {objection}")
-        elif not tag.startswith("linux_"):
+        elif is_for_older_arm(tag) or not tag.startswith("linux_"):
             new.add(tag)
     return plan.on_platforms(frozenset(new))

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelsmith.contents import LIBRARY_NAME, Contents
+from wheelsmith.contents import Contents
 from wheelsmith.elf.faults import Fault
 from wheelsmith.jobs.check import needs
 from wheelsmith.jobs.check.findings import finding
@@ -12,41 +12,29 @@ from wheelsmith.linking.graph import Binary
 from wheelsmith.linking.installed import Installed
 from wheelsmith.linking.loader import ORIGIN
 from wheelsmith.linking.places import is_stub_path
-from wheelsmith.linking.verdict import Judge
+from wheelsmith.linking.verdict import Judge, objection_to_other_systems
 from wheelsmith.results import Finding
 from wheelsmith.wheel.layout import installed_path
 from wheelsmith.wheel.platform_tags import parse_linux_tag
 
-_OTHER_SYSTEMS = (".dll", ".pyd", ".dylib", ".exe")
 _LARGEST_STUB = 2 * MIB
 
 
 def findings(contents: Contents, installed: Installed, check_isa: bool) -> Iterator[Finding]:
     tags = contents.wheel.name.tags.platform
     if not any(map(parse_linux_tag, tags)):
-        yield from _tagged_for_another_system(contents, tags)
+        if found := objection_to_other_systems(contents):
+            member, reason = found
+            yield finding("false-tag", f"{'.'.join(sorted(tags))} is false: {reason}", member)
         return
     judge = Judge(installed.graph, check_isa)
     objections = {tag: objection for tag in sorted(tags) if (objection := judge.objection_to(tag))}
     for objection in dict.fromkeys(objections.values()):
         false = [tag for tag, text in objections.items() if text == objection]
-        yield finding("false-tag", f"{'.'.join(false)} is false: {objection}")
+        yield finding("false-tag", f"{'.'.join(false)} is false: {objection}", hint=judge.advice(judge.best(tags)))
     yield from needs.findings(contents, installed)
     for binary in installed.graph.links:
         yield from _file_faults(binary, contents, installed)
-
-
-def _tagged_for_another_system(contents: Contents, tags: frozenset[str]) -> Iterator[Finding]:
-    """A wheel may carry helpers for every system and choose at run time. A module for Linux alone is a mistake."""
-    carries_others = any(name.endswith(_OTHER_SYSTEMS) for name in contents.wheel.entries)
-    for name, facts in contents.binaries.items():
-        if facts.is_library and LIBRARY_NAME.search(name) and not carries_others:
-            yield finding(
-                "false-tag",
-                f"{'.'.join(sorted(tags))} is false: `{name}` is built for Linux on {facts.architecture}",
-                name,
-            )
-            return
 
 
 def _file_faults(binary: Binary, contents: Contents, installed: Installed) -> Iterator[Finding]:
@@ -55,8 +43,10 @@ def _file_faults(binary: Binary, contents: Contents, installed: Installed) -> It
         yield finding("bundled-driver", f"`{name}` is part of the GPU driver", name)
     elif stacks.component_of(binary.plain_name) and _is_stub(binary):
         yield finding("bundled-stub", f"`{name}` is a link-time stub", name)
-    for fault in facts.faults:
-        yield finding("misaligned-segment" if fault is Fault.MISALIGNED else "unloadable", f"`{name}` {fault.value}", name)
+    for fault in facts.faults[:1]:
+        yield finding(
+            "misaligned-segment" if fault is Fault.MISALIGNED else "unloadable", f"`{name}` {fault.value}", name
+        )
     if facts.executable_stack and facts.is_library:
         yield finding("executable-stack", f"`{name}` asks for an executable stack, which glibc 2.41 refuses", name)
     # Nobody but the vendor may mend a vendor's file.

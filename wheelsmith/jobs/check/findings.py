@@ -10,10 +10,7 @@ CODES: dict[str, tuple[Level, str]] = {
     "identity": ("error", "`wheelsmith retag` makes the file name, folders and metadata agree"),
     "metadata": ("error", "Mend it with `wheelsmith retag --requires` or `--set-field`"),
     "layout": ("error", "Move or drop the member with `wheelsmith edit`"),
-    "false-tag": (
-        "error",
-        "`wheelsmith retag --platform-tag auto` sets a true tag; for an older one, build on an older system",
-    ),
+    "false-tag": ("error", "Give it a Linux tag with `wheelsmith bundle` or `retag --platform-tag`"),
     "missing-library": (
         "error",
         "Run `wheelsmith bundle`, or say what supplies it with `--provided-by`, `--exclude` or `--mode`",
@@ -46,6 +43,6 @@ CODES: dict[str, tuple[Level, str]] = {
 }
 
 
-def finding(code: str, message: str, member: str | None = None) -> Finding:
-    level, hint = CODES[code]
-    return Finding(code, level, message, hint, member)
+def finding(code: str, message: str, member: str | None = None, hint: str | None = None) -> Finding:
+    level, usual_hint = CODES[code]
+    return Finding(code, level, message, hint or usual_hint, member)

@@ -7,8 +7,8 @@ from wheelsmith.jobs.check.findings import finding
 from wheelsmith.limits import MIB
 from wheelsmith.opening import Wheel, read_text
 from wheelsmith.results import Finding
-from wheelsmith.wheel import requirements
-from wheelsmith.wheel.filename import parse_filename, parse_version
+from wheelsmith.wheel import core_metadata, requirements
+from wheelsmith.wheel.filename import parse_filename
 
 _DEFAULT_FILE_LIMIT = 100 * MIB
 _FREE_EXPANSION, _MOST_EXPANSION = 64 * MIB, 50
@@ -51,17 +51,12 @@ def _metadata_faults(wheel: Wheel) -> Iterator[str]:
     for line in metadata.values(requirements.FIELD):
         if (requirement := requirements.parse(line)) and requirement.url:
             yield f"the requirement on {requirement.name} is a URL"
-    if metadata.value("License-Expression") and metadata.value("License"):
-        yield "METADATA has both `License` and `License-Expression`"
     yield from (
         f"the classifier {text!r} bars uploads"
         for text in metadata.values("Classifier")
         if text.startswith("Private ::")
     )
-    if (version := parse_version(declared or "")) and version.release >= (2, 4):
-        for file in metadata.values("License-File"):
-            if f"{wheel.dist_info}/licenses/{file}" not in wheel.entries:
-                yield f"the licence file `{file}` is not in `{wheel.dist_info}/licenses`"
+    yield from core_metadata.licence_faults(metadata, wheel.dist_info, wheel.entries)
     yield from _entry_point_faults(wheel)
 
 

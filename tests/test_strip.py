@@ -1,0 +1,134 @@
+"""`bundle --strip`: what goes, what stays byte for byte, and that the result runs."""
+
+import io
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+import wheelsmith
+from fixtures import native
+from fixtures.native import calling, library, returning
+from fixtures.wheels import make_wheel, members_of
+from tests.support import Environment, bundle, linked, need, refused, run, strip_elf, write
+from tests.test_elf_editor import CROSS, build, build_go, relink, runs
+from wheelsmith import ElfError
+
+
+def section_names(data):
+    return {section.name for section in ELFFile(io.BytesIO(data)).iter_sections()}
+
+
+def debug_names(data):
+    return {name for name in section_names(data) if name.startswith((".debug", ".zdebug", ".symtab", ".strtab"))}
+
+
+def memory_image(data):
+    """What the loader maps, by address, less the headers that give places in the file."""
+    elf = ELFFile(io.BytesIO(data))
+    masked = bytearray(data)
+    for start, size in ((0, elf["e_ehsize"]), (elf["e_phoff"], elf["e_phnum"] * elf["e_phentsize"])):
+        masked[start : start + size] = bytes(size)
+    return [
+        (one["p_type"], one["p_vaddr"], one["p_memsz"], masked[one["p_offset"] : one["p_offset"] + one["p_filesz"]])
+        for one in elf.iter_segments()
+    ]
+
+
+def with_debug_data(path, size):
+    write("debug", random.Random(0).randbytes(size))
+    run("objcopy", "--add-section", ".debug_macro=debug", path)
+
+
+def test_the_wheels_files_and_the_copies_are_stripped_with_no_outside_program(monkeypatch):
+    dep = library("host/libdep.so.1", returning("dep", 41), "-g")
+    wheel = linked(dep, "-g", source=calling("ext", "dep"))
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", "")
+        patch.setenv("STRIP", "/bin/false")
+        result = bundle(wheel, sources="host", strip=True)
+    binaries = [data for name, data in members_of(result.path).items() if ".so" in name]
+    assert [debug_names(data) for data in binaries] == [set(), set()]
+    assert Environment(result).call() == 42
+
+
+@pytest.mark.parametrize(
+    "flags", ["-fuse-ld=bfd", "-fuse-ld=gold -Wl,--gdb-index", "-fuse-ld=lld", "-gz=zlib-gnu", "-Wl,--emit-relocs"]
+)
+def test_all_that_is_loaded_stays_and_as_much_goes_as_with_gnu_strip(flags):
+    need("ld.lld", "ld.gold")
+    path = library("lib.so", "static int bss[99]; int *pointer = bss;", "-g", *flags.split())
+    before = path.read_bytes()
+    run("strip", "-o", "theirs.so", path)
+    strip_elf(path)
+    assert memory_image(path.read_bytes()) == memory_image(before)
+    assert section_names(path.read_bytes()) == section_names(Path("theirs.so").read_bytes())
+    assert subprocess.run(["readelf", "-aW", path], capture_output=True).stderr == b""
+
+
+@pytest.mark.parametrize("target", CROSS)
+def test_other_classes_byte_orders_and_libcs(target):
+    compiler, *launcher = CROSS[target]
+    need(compiler, *launcher[:1])
+    build("-g", program_flags=["-g"], compiler=compiler)
+    for name in ("main", "libmid.so"):
+        strip_elf(name)
+        assert debug_names(Path(name).read_bytes()) == set()
+    relink()
+    assert runs(*[shutil.which(launcher[0]), *launcher[1:]] if launcher else [])
+
+
+def test_segments_that_patchelf_put_after_the_debug_sections_move_down():
+    need("patchelf")
+    path = library("build/ext.so", returning("ext", 42), "-g")
+    with_debug_data(path, 1_000_000)
+    for number in range(3):
+        run("patchelf", "--set-rpath", "$ORIGIN/" + "x" * 500 * (number + 1), path)
+    result = bundle(make_wheel("dist", {"demo/ext.so": path}), strip=True)
+    stripped = members_of(result.path)["demo/ext.so"]
+    assert len(stripped) < 50_000
+    assert memory_image(stripped) == memory_image(path.read_bytes())
+    assert Environment(result).call() == 42
+
+
+def test_exported_symbols_keep_their_sections():
+    """Rust's dylibs export a symbol from a section that follows the debug sections."""
+    source = '__asm__(".section .rustc,\\"\\"\\n.globl meta\\nmeta: .byte 7\\n.text");'
+    first = native.compile_c("first.o", returning("ext", 1), "-c", "-g", "-fPIC")
+    path = library("lib.so", "", first, native.compile_c("second.o", source, "-c"), "-fuse-ld=lld")
+    strip_elf(path)
+    elf = ELFFile(io.BytesIO(path.read_bytes()))
+    (symbol,) = elf.get_section_by_name(".dynsym").get_symbol_by_name("meta")
+    assert elf.get_section(symbol["st_shndx"]).data() == b"\7"
+    assert debug_names(path.read_bytes()) == set()
+    run("strip", path)
+
+
+def test_the_build_id_and_the_debug_link_stay():
+    path = library("lib.so", returning("ext", 1), "-g")
+    run("objcopy", "--only-keep-debug", path, "lib.debug")
+    run("objcopy", "--add-gnu-debuglink=lib.debug", path)
+    strip_elf(path)
+    assert {".note.gnu.build-id", ".gnu_debuglink"} <= section_names(path.read_bytes())
+    assert run("addr2line", "-e", path, run("nm", "-D", path).split(" T ext")[0][-16:]).endswith(":1\n")
+
+
+def test_a_go_program(tmp_path_factory):
+    build_go(tmp_path_factory.getbasetemp())
+    strip_elf("main")
+    assert debug_names(Path("main").read_bytes()) == set()
+    assert runs()
+
+
+def test_a_second_run_changes_nothing(built):
+    first = bundle(built, strip=True)
+    assert bundle(first.path, strip=True, wheel_dir="again").path.read_bytes() == first.path.read_bytes()
+
+
+@pytest.mark.parametrize("payload", [b"payload", b"archive" + bytes(10_000)])
+def test_a_payload_is_not_dropped(payload):
+    wheel = make_wheel("dist", {"demo/a.so": library("a.so").read_bytes() + payload})
+    refused(ElfError, f"ends in {len(payload):,} bytes", wheelsmith.bundle, wheel, strip=True)

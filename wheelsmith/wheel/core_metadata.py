@@ -1,0 +1,59 @@
+"""The rules of core metadata: which fields there are, since when, and what makes them invalid."""
+
+from collections.abc import Container
+
+from packaging.version import Version
+
+from wheelsmith.wheel.filename import parse_version
+from wheelsmith.wheel.headers import Headers
+
+_INTRODUCED = {
+    "1.0": "metadata-version name version platform summary description keywords home-page author author-email license",
+    "1.1": "supported-platform download-url classifier requires provides obsoletes",
+    "1.2": "maintainer maintainer-email requires-dist provides-dist obsoletes-dist requires-python requires-external "
+    "project-url",
+    "2.1": "description-content-type provides-extra",
+    "2.2": "dynamic",
+    "2.4": "license-expression license-file",
+    "2.5": "import-name import-namespace",
+}
+# Each field, in lower case, with the first Metadata-Version that has it.
+FIELDS = {field: version for version, fields in _INTRODUCED.items() for field in fields.split()}
+REPEATABLE = frozenset(
+    {
+        "classifier", "dynamic", "import-name", "import-namespace", "license-file", "obsoletes", "obsoletes-dist",
+        "platform", "project-url", "provides", "provides-dist", "provides-extra", "requires", "requires-external",
+        "supported-platform",
+    }
+)  # fmt: skip
+
+
+def declared_version(metadata: Headers) -> Version:
+    return parse_version(metadata.value("Metadata-Version") or "") or Version("1.0")
+
+
+def has_licences_folder(metadata: Headers) -> bool:
+    """Whether each `License-File` must lie in `.dist-info/licenses` (PEP 639)."""
+    return declared_version(metadata) >= Version(FIELDS["license-file"])
+
+
+def licence_faults(metadata: Headers, dist_info: str, members: Container[str]) -> list[str]:
+    """What PyPI refuses and `packaging` cannot see."""
+    faults = []
+    if metadata.value("License-Expression") and metadata.value("License"):
+        faults.append("METADATA has both `License` and `License-Expression`")
+    for file in metadata.values("License-File") if has_licences_folder(metadata) else ():
+        if f"{dist_info}/licenses/{file}" not in members:
+            faults.append(f"the licence file `{file}` is not in `{dist_info}/licenses`")
+    return faults
+
+
+def field_faults(metadata: Headers) -> dict[str, str]:
+    """By field, in lower case, what twine and PyPI would refuse."""
+    from packaging.metadata import InvalidMetadata, Metadata  # 15 ms that only edits of fields need
+
+    try:
+        Metadata.from_email(metadata.to_bytes())
+    except ExceptionGroup as group:
+        return {error.field.lower(): str(error) for error in group.exceptions if isinstance(error, InvalidMetadata)}
+    return {}
