@@ -157,14 +157,14 @@ class Layout:
         self._segments += self._new_headers
         if relocate_headers:
             self._relocate_program_headers(segment)
-        output.append_zeros(_PADDING)
+        else:
+            output.append_zeros(_PADDING)
         return segment
 
     def _anchor(self, growing: Segment) -> None:
         """Give the segment a section that stays when a later patchelf moves the tables out."""
         stays = (one for one in self._sections if one.type == elf.SHT_PROGBITS and one.addr >= growing.vaddr)
         if self._sections and not any(one.is_loaded for one in stays):
-            self._output.append_zeros(-self._output.size % _PADDING)
             offset = self._output.append(bytes(_PADDING))
             self._sections.append(self._padding_section(growing, offset, offset + _PADDING))
 
@@ -231,7 +231,7 @@ class Layout:
         return offset
 
     def _relocate_program_headers(self, holder: Segment) -> None:
-        """Put the table at the start of a new segment, which is where GNU strip expects it.
+        """Put the table at the start of a new segment, right before a section, as GNU strip expects.
 
         Without a PT_PHDR, glibc would read it through any segment that shares its page of the file, even from bss.
         That entry has its holder's alignment because llvm-strip aligns the holder by it.
