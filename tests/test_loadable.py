@@ -91,3 +91,9 @@ def test_a_static_program_with_a_search_path_is_reported():
     run("patchelf", "--set-rpath", "$ORIGIN", program)
     assert subprocess.run([program.resolve()]).returncode != 0
     assert codes(make_wheel("dist", {"demo/tool": program})) == ["unloadable"]
+
+
+@pytest.mark.parametrize(("soname", "expected"), [(True, []), (False, ["unloadable"])])
+def test_a_bad_interpreter_path_matters_only_to_a_program(soname, expected):
+    source = 'const char path[4] __attribute__((section(".interp"))) = "/bad";'
+    assert codes(make_wheel("dist", {"demo/file": library("file", source, soname=soname)})) == expected

@@ -48,7 +48,8 @@ def find_faults(image: Image, is_static: bool) -> Iterator[Fault]:
         yield Fault.DYNAMIC
     if not _tables_are_mapped(image):
         yield Fault.TABLE
-    interpreter = image.segment(elf.PT_INTERP)
+    # Some libraries, such as QtCore, can also be run. Loading them does not read this path.
+    interpreter = image.segment(elf.PT_INTERP) if elf.DT_SONAME not in image.tags else None
     if interpreter and (interpreter.filesz < 2 or image.source.read(interpreter.end - 1, 1) != b"\0"):
         yield Fault.INTERPRETER
     # glibc's start-up code asserts that there is none. musl's, whose files are not marked as GNU's, ignores it.
@@ -66,8 +67,14 @@ def _collide(lower: Segment, upper: Segment) -> bool:
 
 
 def _load_at(image: Image, address: int, size: int) -> Segment | None:
-    """The segment that fills these addresses from the file."""
-    return next((one for one in image.loads if one.vaddr <= address <= one.vaddr + one.filesz - size), None)
+    """The segment that fills these addresses from the file. One with no bss maps the whole of its last page."""
+    for load in reversed(image.loads):
+        end = load.vaddr + load.filesz
+        if load.vaddr <= address and address + size <= (
+            end if load.memsz > load.filesz else align_up(end, SMALLEST_PAGE)
+        ):
+            return load
+    return None
 
 
 def _is_mapped(image: Image, address: int, offset: int, size: int) -> bool:

@@ -177,7 +177,8 @@ class Layout:
 
     def _list_loads_first(self) -> None:
         """patchelf lists a table before the segment that it starts, and llvm-strip then misaligns that segment."""
-        self._segments.sort(key=lambda segment: segment.type in (elf.PT_DYNAMIC, elf.PT_NOTE, elf.PT_GNU_PROPERTY))
+        starts = {segment.offset for segment in self._segments if segment.type == elf.PT_LOAD and segment.offset}
+        self._segments.sort(key=lambda one: one.type not in (elf.PT_LOAD, elf.PT_PHDR) and one.offset in starts)
 
     def _move_tables(self, in_the_way: list[Block], strings: Block, new_strings: bytes, move_dynamic: bool) -> None:
         dynamic = self._dynamic_segment()
