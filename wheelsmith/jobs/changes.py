@@ -18,18 +18,18 @@ def _replacements(member: str, what: str, had: Counter[str], has: Counter[str]) 
     ]
 
 
-def _grouped(headers: Headers) -> dict[tuple[str, str], Counter[str]]:
+def _grouped(headers: Headers, names: set[str]) -> dict[tuple[str, str], Counter[str]]:
     groups: dict[tuple[str, str], Counter[str]] = {}
-    for field in headers.fields:
+    for field in (field for field in headers.fields if field.name in names):
         project = requirements.project_of(field.value) if field.is_named(requirements.FIELD) else ""
         groups.setdefault((field.name, project), Counter())[field.value] += 1
     return groups
 
 
 def header_changes(member: str, old: Headers, new: Headers) -> list[Change]:
-    if old.fields == new.fields:
-        return []
-    before, after = _grouped(old), _grouped(new)
+    had, has = Counter(old.fields), Counter(new.fields)
+    names = {field.name for field in (had - has) + (has - had)}
+    before, after = _grouped(old, names), _grouped(new, names)
     return [
         change
         for key in {**before, **after}

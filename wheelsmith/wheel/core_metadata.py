@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from packaging.version import Version
 
+from wheelsmith.limits import KIB
 from wheelsmith.wheel.filename import parse_version
 from wheelsmith.wheel.headers import Headers
 
@@ -26,6 +27,7 @@ REPEATABLE = frozenset(
         "supported-platform",
     }
 )  # fmt: skip
+_LONGEST_CHECKED = 64 * KIB
 
 
 def declared_version(metadata: Headers) -> Version:
@@ -52,8 +54,10 @@ def field_faults(metadata: Headers) -> dict[str, str]:
     """By field, in lower case, what twine and PyPI would refuse."""
     from packaging.metadata import InvalidMetadata, Metadata  # 15 ms that only edits of fields need
 
+    # The `email` package takes seconds over millions of lines, and only free text is ever that long.
+    fields = tuple(field._replace(text=field.text[:_LONGEST_CHECKED]) for field in metadata.fields)
     try:
-        Metadata.from_email(metadata.to_bytes())
+        Metadata.from_email(metadata._replace(fields=fields, body=b"").to_bytes())
     except ExceptionGroup as group:
         return {error.field.lower(): str(error) for error in group.exceptions if isinstance(error, InvalidMetadata)}
     return {}
