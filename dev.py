@@ -23,7 +23,8 @@ def set_up() -> None:
     stamp, wanted = ENVIRONMENT / "installed", hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     if not (stamp.exists() and stamp.read_text() == wanted):
         print(f"Setting up {ENVIRONMENT}", file=sys.stderr)
-        venv.create(ENVIRONMENT, with_pip=True)
+        if not (ENVIRONMENT / "bin" / "pip").exists():
+            venv.create(ENVIRONMENT, with_pip=True)
         subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--editable", ".[test,lint]"], cwd=ROOT, check=True)
         stamp.write_text(wanted)
 
