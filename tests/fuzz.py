@@ -14,19 +14,20 @@ import atheris
 
 with atheris.instrument_imports(include=["wheelsmith"]):
     import wheelsmith
-    import wheelsmith.jobs.bundle.job
-    import wheelsmith.jobs.check.job
-    import wheelsmith.jobs.edit
-    import wheelsmith.jobs.inspect
-    import wheelsmith.jobs.retag
-    from wheelsmith.archive.blob import Memory
-    from wheelsmith.elf import gpu_code, symbols
-    from wheelsmith.elf.editor import Edit
-    from wheelsmith.elf.facts import read_facts
-    from wheelsmith.elf.forwarder import build_forwarder
-    from wheelsmith.elf.image import Image
-    from wheelsmith.linking.companions import spelled_names
-    from wheelsmith.rewrite import edited, stripped
+    import wheelsmith.reports.check.report
+    import wheelsmith.reports.inspect
+    import wheelsmith.steps.bundle.step
+    import wheelsmith.steps.files
+    import wheelsmith.steps.retag
+    from wheelsmith.binary import fatbin
+    from wheelsmith.binary.elf import symbols
+    from wheelsmith.binary.elf.editor import Edit
+    from wheelsmith.binary.elf.facts import read_facts
+    from wheelsmith.binary.elf.forwarder import build_forwarder
+    from wheelsmith.binary.elf.image import Image
+    from wheelsmith.binary.rewriting import edited, stripped
+    from wheelsmith.blob import Memory
+    from wheelsmith.resolve.companions import spelled_names
 
 from fixtures import native, vendor
 from fixtures.wheels import make_wheel, members_of
@@ -78,8 +79,8 @@ def fuzz_elf(data):
 
     def edit():
         if facts := read_facts(file):
-            renamed = {name: name + "x" for name in facts.links.needed}
-            links = facts.links._replace(rpath=LONG, runpath=None, needed=(*renamed.values(), *"abcdef"))
+            renamed = {name: name + "x" for name in facts.linkage.needed}
+            links = facts.linkage._replace(rpath=LONG, runpath=None, needed=(*renamed.values(), *"abcdef"))
             edited("x", file, Edit(links, renamed, True)).read_all()
             build_forwarder(file, "a", "b", "c")
 
@@ -88,7 +89,7 @@ def fuzz_elf(data):
         lambda: stripped("x", file).read_all(),
         lambda: list(symbols.defined_names(Image(file))),
         lambda: symbols.defined_versions(Image(file)),
-        lambda: gpu_code.gpu_targets(file),
+        lambda: fatbin.gpu_targets(file),
         lambda: spelled_names(file, "lib*.so.1"),
     )
 
@@ -97,7 +98,7 @@ def fuzz_fat_binary(data):
     attempt(
         *(
             lambda walk=walk: list(walk(Memory(data), 0, len(data)))
-            for walk in (gpu_code._cuda_entries, gpu_code._hip_entries)
+            for walk in (fatbin._cuda_entries, fatbin._hip_entries)
         )
     )
 

@@ -16,10 +16,10 @@ from elftools.elf.elffile import ELFFile
 import wheelsmith
 from fixtures import native
 from fixtures.wheels import make_wheel, members_of, record_hash
-from wheelsmith.archive.blob import Memory
-from wheelsmith.elf.editor import Edit
-from wheelsmith.elf.facts import read_facts
-from wheelsmith.rewrite import edited, stripped
+from wheelsmith.binary.elf.editor import Edit
+from wheelsmith.binary.elf.facts import read_facts
+from wheelsmith.binary.rewriting import edited, stripped
+from wheelsmith.blob import Memory
 
 ROOT = Path(__file__).parent.parent
 _SUPPLY_OPTIONS = ("cuda", "rocm", "xpu", "stack", "mode", "exclude", "disable_isa_ext_check")
@@ -173,8 +173,8 @@ def elf_facts(path):
 
 
 def change_elf(path, renamed=(), clear_execstack=False, more_needed=(), **links):
-    """Edit a loose file in place. Keywords are fields of `Links`."""
-    old, renamed = elf_facts(path).links, dict(renamed)
+    """Edit a loose file in place. Keywords are fields of `Linkage`."""
+    old, renamed = elf_facts(path).linkage, dict(renamed)
     needed = (*(renamed.get(name, name) for name in old.needed), *more_needed)
     edit = Edit(old._replace(needed=needed)._replace(**links), renamed, clear_execstack)
     Path(path).write_bytes(edited(str(path), Memory(Path(path).read_bytes()), edit).read_all())

@@ -18,7 +18,7 @@ from fixtures import native
 from fixtures.wheels import make_wheel, members_of, rewrite
 from tests.support import Environment, bundle, cli, codes, damage, edit, linked, need, refused, retag, run, write
 from wheelsmith import InvalidWheelError
-from wheelsmith.archive import packer, writer
+from wheelsmith.zip import packer, writer
 
 NOISE = random.Random(0).randbytes(3000)
 

@@ -13,7 +13,7 @@ from tests.support import Environment, codes, damage, linked, write
 from tests.test_gpu_code import hip_library
 from tests.test_loadable import damaged_library
 from wheelsmith import OptionError
-from wheelsmith.jobs.check.findings import CODES
+from wheelsmith.reports.check.findings import CODES
 
 ANY = {"tag": "py3-none-any"}
 HEAD = "Metadata-Version: 2.4\nName: demo\nVersion: 1.0\n"

@@ -16,7 +16,7 @@ from fixtures.native import library
 from fixtures.wheels import make_wheel, members_of
 from tests.support import cli, linked, metadata, refused, retag, write
 from wheelsmith import ConfigError, OptionError, UsageError
-from wheelsmith.options import COMMANDS
+from wheelsmith.options.commands import COMMANDS
 
 
 def on_terminal(*arguments, bar_after=1000, **variables):

@@ -13,10 +13,10 @@ from fixtures.native import library, returning
 from fixtures.wheels import make_wheel
 from tests.support import ROOT, cli, linked, run, write
 from wheelsmith import errors, results
-from wheelsmith.config import with_defaults
-from wheelsmith.jobs.check.findings import CODES
-from wheelsmith.linking.stacks import load_stacks
-from wheelsmith.options import COMMANDS
+from wheelsmith.options.commands import COMMANDS
+from wheelsmith.options.config import with_defaults
+from wheelsmith.reports.check.findings import CODES
+from wheelsmith.vendors.model import load_stacks
 
 PAGES = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")))
 

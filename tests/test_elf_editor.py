@@ -13,10 +13,10 @@ from fixtures import native
 from fixtures.wheels import make_wheel
 from tests.support import change_elf, dynamic, edit, elf_facts, need, run, write
 from wheelsmith import ElfError
-from wheelsmith.archive.blob import DiskFile, Memory
-from wheelsmith.elf.editor import Edit, plan_edit
-from wheelsmith.elf.facts import read_facts
-from wheelsmith.elf.forwarder import build_forwarder
+from wheelsmith.binary.elf.editor import Edit, plan_edit
+from wheelsmith.binary.elf.facts import read_facts
+from wheelsmith.binary.elf.forwarder import build_forwarder
+from wheelsmith.blob import DiskFile, Memory
 
 MAIN = "int mid(void); int main(void) { return mid() != 42; }"
 NEW_NAME, NEW_PATH = "libdep-with-a-longer-name.so.1", "$ORIGIN/a/folder/of/some/depth"
@@ -286,7 +286,7 @@ def test_processors_that_have_no_manylinux_policy(triple, architecture):
 
 def test_no_new_string_means_no_new_segment_and_no_change_no_write():
     path = native.library("lib.so", runpath="/build:$ORIGIN")
-    size, links = path.stat().st_size, elf_facts(path).links
+    size, links = path.stat().st_size, elf_facts(path).linkage
     assert plan_edit(Memory(path.read_bytes()), Edit(links, {})).parts == [range(size)]
     change_elf(path, rpath=("$ORIGIN",), runpath=None)
     assert (path.stat().st_size, dynamic(path)["rpath"], dynamic(path)["runpath"]) == (size, "$ORIGIN", None)
@@ -311,7 +311,7 @@ def test_a_file_over_four_gibibytes():
         file.write(struct.pack("<Q", (5 << 30) - size))
         file.truncate(5 << 30)
     with DiskFile(Path("libmid.so")).open() as reader, Path("edited").open("wb") as output:
-        rope = plan_edit(reader, Edit(read_facts(reader).links._replace(rpath=(NEW_PATH,)), {}))
+        rope = plan_edit(reader, Edit(read_facts(reader).linkage._replace(rpath=(NEW_PATH,)), {}))
         for part in rope.parts:
             end = output.tell() + len(part)
             output.write(part if isinstance(part, bytes) else reader.read(part.start, min(len(part), 1 << 20)))

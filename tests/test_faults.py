@@ -20,7 +20,7 @@ from wheelsmith import FileError, InvalidWheelError, LimitError, limits
 # Stops in the middle of the write, says so, and waits for a signal.
 PAUSING = """
 import time
-from wheelsmith.archive.packer import Packer
+from wheelsmith.zip.packer import Packer
 from wheelsmith.cli.main import main
 Packer.finish = lambda self: print("writing", flush=True) or time.sleep(60)
 main()

@@ -15,7 +15,7 @@ from fixtures.native import library, returning
 from fixtures.wheels import make_wheel, members_of
 from tests.support import bundle, codes, edit, linked, need, refused, run, write
 from wheelsmith import ElfError, OptionError
-from wheelsmith.elf import layout
+from wheelsmith.binary.elf import layout
 
 _FIELDS = {"flags": (4, "<I"), "offset": (8, "<Q"), "vaddr": (16, "<Q"), "filesz": (32, "<Q"), "memsz": (40, "<Q")}
 # A kind of segment, which of them, and a field with what to add to it.

@@ -13,15 +13,15 @@ from isal import isal_zlib
 from zlib_ng import zlib_ng
 
 from wheelsmith import InvalidWheelError
-from wheelsmith.archive import blocks, entry
-from wheelsmith.archive.blob import DiskFile, Edited
-from wheelsmith.archive.deflate import compress_chunk
-from wheelsmith.archive.packer import Packer
-from wheelsmith.archive.reader import read_entries
-from wheelsmith.archive.splice import Fresh, make_recipe
-from wheelsmith.archive.writer import Header, ZipWriter
+from wheelsmith.blob import DiskFile, Edited
 from wheelsmith.rope import Rope
-from wheelsmith.workers import Workers
+from wheelsmith.run import Run
+from wheelsmith.zip import blocks, entry
+from wheelsmith.zip.deflate import compress_chunk
+from wheelsmith.zip.packer import Packer
+from wheelsmith.zip.reader import read_entries
+from wheelsmith.zip.splice import Fresh, make_recipe
+from wheelsmith.zip.writer import Header, ZipWriter
 
 COMPRESSORS = {
     **{f"zlib-{level}": lambda data, level=level: zlib.compress(data, level, -15) for level in range(10)},
@@ -59,7 +59,7 @@ def member_with(data, compress):
 
 
 def spliced(blob):
-    with Workers(2) as workers, Path("out.zip").open("w+b") as file:
+    with Run(2) as workers, Path("out.zip").open("w+b") as file:
         recipe, packer = make_recipe(blob, workers), Packer(Path("out.zip"), file, None, {}, workers)
         packer.compress("x", 0, 0x21 << 16, blob, recipe)
         packer.finish()

@@ -29,7 +29,7 @@ from wheelsmith.results import (
     SizeShare,
     WriteResult,
 )
-from wheelsmith.workers import Progress
+from wheelsmith.run import Progress
 
 __all__ = [
     "BinaryInfo",

@@ -10,12 +10,19 @@ from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
-from wheelsmith.config import Chosen, with_defaults
 from wheelsmith.errors import UsageError, failing_as
-from wheelsmith.option_kinds import StrPath, as_path
-from wheelsmith.options import BundleOptions, CheckOptions, DiffOptions, EditOptions, InspectOptions, RetagOptions
+from wheelsmith.options.commands import (
+    BundleOptions,
+    CheckOptions,
+    DiffOptions,
+    EditOptions,
+    InspectOptions,
+    RetagOptions,
+)
+from wheelsmith.options.config import Chosen, with_defaults
+from wheelsmith.options.kinds import StrPath, as_path
 from wheelsmith.results import CheckReport, Difference, Inspection, WriteResult
-from wheelsmith.workers import Progress, Workers
+from wheelsmith.run import Progress, Run
 
 Keywords = ParamSpec("Keywords")
 Result = TypeVar("Result", covariant=True)
@@ -43,19 +50,19 @@ def _paths(wheels: Any) -> list[Path]:
 
 
 @contextmanager
-def _running(command: str, paths: list[Path], given: Chosen) -> Iterator[tuple[Chosen, Workers]]:
+def _running(command: str, paths: list[Path], given: Chosen) -> Iterator[tuple[Chosen, Run]]:
     what = f"`{paths[0].name or paths[0]}`" if len(paths) == 1 else f"{len(paths)} wheels"
     with failing_as(f"Cannot {command} {what}"), with_defaults(command, given) as options:
         if options.jobs is not None and options.jobs < 1:
             raise UsageError("`--jobs` must be at least 1")
-        with Workers(options.jobs, options.progress) as workers:
+        with Run(options.jobs, options.progress) as workers:
             yield options, workers
 
 
 def _one_or_many(
     options_type: Callable[Keywords, Chosen],
-) -> Callable[[Callable[[list[Path], Chosen, Workers], Iterable[Result]]], OneOrMany[Keywords, Result]]:
-    def decorate(run: Callable[[list[Path], Chosen, Workers], Iterable[Result]]) -> OneOrMany[Keywords, Result]:
+) -> Callable[[Callable[[list[Path], Chosen, Run], Iterable[Result]]], OneOrMany[Keywords, Result]]:
+    def decorate(run: Callable[[list[Path], Chosen, Run], Iterable[Result]]) -> OneOrMany[Keywords, Result]:
         def command(wheels: StrPath | Iterable[StrPath], **keywords: Any) -> object:
             single = isinstance(wheels, str | os.PathLike)
             paths = _paths([wheels] if single else wheels)
@@ -78,45 +85,45 @@ def _signature(options_type: Any) -> Signature:
 
 
 @_one_or_many(BundleOptions)
-def bundle(paths: list[Path], options: BundleOptions, workers: Workers) -> list[WriteResult]:
+def bundle(paths: list[Path], options: BundleOptions, workers: Run) -> list[WriteResult]:
     """Copy in, or depend on, the shared libraries that wheels need, and give them a true platform tag."""
-    from wheelsmith.jobs.bundle.job import Bundle
-    from wheelsmith.jobs.writing import write_wheels
+    from wheelsmith.pipeline import write_wheels
+    from wheelsmith.steps.bundle.step import Bundle
 
     with closing(Bundle(options, workers)) as job:
         return write_wheels(paths, job)
 
 
 @_one_or_many(RetagOptions)
-def retag(paths: list[Path], options: RetagOptions, workers: Workers) -> list[WriteResult]:
+def retag(paths: list[Path], options: RetagOptions, workers: Run) -> list[WriteResult]:
     """Change the name, version, tags or requirements of wheels, and no binary."""
-    from wheelsmith.jobs.retag import Retag
-    from wheelsmith.jobs.writing import write_wheels
+    from wheelsmith.pipeline import write_wheels
+    from wheelsmith.steps.retag import Retag
 
     return write_wheels(paths, Retag(options, workers))
 
 
 @_one_or_many(EditOptions)
-def edit(paths: list[Path], options: EditOptions, workers: Workers) -> list[WriteResult]:
+def edit(paths: list[Path], options: EditOptions, workers: Run) -> list[WriteResult]:
     """Add, remove or patch the files in wheels."""
-    from wheelsmith.jobs.edit import EditJob
-    from wheelsmith.jobs.writing import write_wheels
+    from wheelsmith.pipeline import write_wheels
+    from wheelsmith.steps.files import EditJob
 
     return write_wheels(paths, EditJob(options, workers))
 
 
 @_one_or_many(InspectOptions)
-def inspect(paths: list[Path], options: InspectOptions, workers: Workers) -> list[Inspection]:
+def inspect(paths: list[Path], options: InspectOptions, workers: Run) -> list[Inspection]:
     """Show what a wheel or an ELF file needs, its true tag, its GPU targets and where its bytes go."""
-    from wheelsmith.jobs.inspect import inspect_path
+    from wheelsmith.reports.inspect import inspect_path
 
     return [inspect_path(path, options, workers) for path in paths]
 
 
 @_one_or_many(CheckOptions)
-def check(paths: list[Path], options: CheckOptions, workers: Workers) -> list[CheckReport]:
+def check(paths: list[Path], options: CheckOptions, workers: Run) -> list[CheckReport]:
     """Find what would keep wheels from installing or loading on another machine."""
-    from wheelsmith.jobs.check.job import check_wheels
+    from wheelsmith.reports.check.report import check_wheels
 
     return check_wheels(paths, options, workers)
 
@@ -130,7 +137,7 @@ def diff(
     progress: Callable[[Progress], object] | None = None,
 ) -> Difference:
     """Show the members, metadata, tags, links and GPU targets that differ between two wheels."""
-    from wheelsmith.jobs.diff import diff_wheels
+    from wheelsmith.reports.diff import diff_wheels
 
     paths = _paths([old, new])
     with _running("diff", paths, DiffOptions(jobs=jobs, config=config, progress=progress)) as (_, workers):

@@ -3,12 +3,12 @@
 import subprocess
 from collections.abc import Sequence
 
-from wheelsmith.workers import Workers
+from wheelsmith.run import Run
 
 _POLL_SECONDS = 0.2
 
 
-def run_tool(command: Sequence[str], workers: Workers) -> tuple[int, str]:
+def run_tool(command: Sequence[str], run: Run) -> tuple[int, str]:
     """The exit status and all output. The program is killed if the run is stopped."""
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
@@ -19,6 +19,6 @@ def run_tool(command: Sequence[str], workers: Workers) -> tuple[int, str]:
                     output, _ = process.communicate(timeout=_POLL_SECONDS)
                     return process.returncode, output
                 except subprocess.TimeoutExpired:
-                    workers.advance(0)
+                    run.advance(0)
         finally:
             process.kill()

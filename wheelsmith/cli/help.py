@@ -4,7 +4,7 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperOption
 
-from wheelsmith.options import GENERAL
+from wheelsmith.options.commands import GENERAL
 
 
 class GroupedCommand(TyperCommand):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from wheelsmith.cli.terminal import Terminal, counted, shortened
+from wheelsmith.options.sizes import format_size
 from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, Inspection
-from wheelsmith.sizes import format_size
 
 LABELS = {
     "wheel": "in the wheel", "host": "on this machine", "system": "system", "driver": "driver", "python": "Python",

@@ -22,7 +22,7 @@ from wheelsmith.cli.parameters import given_keywords, option_parameters, paramet
 from wheelsmith.cli.progress import ProgressBar
 from wheelsmith.cli.terminal import Terminal
 from wheelsmith.errors import FileError, UsageError, WheelsmithError
-from wheelsmith.options import COMMANDS
+from wheelsmith.options.commands import COMMANDS
 
 JSON_FORMAT = 1
 _EXAMPLES = {

@@ -6,8 +6,8 @@ from typing import Any
 
 import typer
 
-from wheelsmith import options
-from wheelsmith.option_kinds import Flag, Number, Option
+from wheelsmith.options import commands as options
+from wheelsmith.options.kinds import Flag, Number, Option
 
 _GROUP_ORDER = (
     options.STACK, options.LIBRARIES, options.PLATFORM, options.FILES, options.RULES, options.IDENTITY,

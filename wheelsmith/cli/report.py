@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 
 from wheelsmith.cli.terminal import Part, Terminal, counted
 from wheelsmith.errors import WheelsmithError
+from wheelsmith.options.sizes import format_size
 from wheelsmith.results import Change, CheckReport, Difference, Inspection, WriteResult
-from wheelsmith.sizes import format_size
 
 Item = TypeVar("Item")
 _MOST_SHOWN = 12

@@ -1,1 +1,1 @@
-"""The wheel format: names, metadata, RECORD and installed places. Knows nothing of zip or ELF."""
+"""The wheel format: its names and metadata, reading one, and writing a draft."""

@@ -5,8 +5,8 @@ from collections.abc import Container
 from packaging.version import Version
 
 from wheelsmith.limits import KIB
-from wheelsmith.wheel.filename import parse_version
 from wheelsmith.wheel.headers import Headers
+from wheelsmith.wheel.name import parse_version
 
 _INTRODUCED = {
     "1.0": "metadata-version name version platform summary description keywords home-page author author-email license",

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from packaging.requirements import InvalidRequirement, Requirement
 
 from wheelsmith.errors import OptionError
-from wheelsmith.wheel.filename import PROJECT_NAME, Tags, canonical
+from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.wheel.headers import Headers
-from wheelsmith.wheel.platform_tags import parse_linux_tag
+from wheelsmith.wheel.name import PROJECT_NAME, Tags, canonical
 
 FIELD = "Requires-Dist"
 _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']*)["']|["']([^"']*)["']\s*==\s*extra""")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, unquote
 
-from wheelsmith.wheel.filename import WheelName, canonical, parse_version
+from wheelsmith.wheel.name import WheelName, canonical, parse_version
 
 OWN_SBOM = "sboms/wheelsmith.cdx.json"
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')

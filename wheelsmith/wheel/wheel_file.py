@@ -2,8 +2,8 @@
 
 import re
 
-from wheelsmith.wheel.filename import WheelName
 from wheelsmith.wheel.headers import Headers, parse_headers
+from wheelsmith.wheel.name import WheelName
 
 
 def parse_wheel_file(data: bytes) -> Headers:

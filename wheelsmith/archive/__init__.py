@@ -1,1 +1,0 @@
-"""Zip archives and deflate streams. Knows nothing of wheels or ELF."""

@@ -1,0 +1,1 @@
+"""Shared libraries and programs: what they need, and how they are changed. Other packages never import a format."""

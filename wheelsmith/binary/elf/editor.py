@@ -1,0 +1,95 @@
+"""Changes names and search paths in an ELF file, by a few overwrites and insertions."""
+
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from wheelsmith.binary.elf import records as elf
+from wheelsmith.binary.elf.facts import Linkage, dynamic_names, has_executable_stack, is_static, read_linkage
+from wheelsmith.binary.elf.image import Image, Source, encode
+from wheelsmith.binary.elf.layout import Layout
+from wheelsmith.binary.elf.records import Dynamic
+from wheelsmith.errors import ElfError
+from wheelsmith.rope import Rope
+
+
+class Edit(NamedTuple):
+    """`linkage` is what the dynamic section must say. `renamed` tells which version needs follow a new name."""
+
+    linkage: Linkage
+    renamed: Mapping[str, str]
+    clear_execstack: bool = False
+
+
+class _Strings:
+    """Linkers let strings share their ends, so the table is only ever appended to."""
+
+    def __init__(self, image: Image, known: dict[int, str]) -> None:
+        self._size = len(image.string_table)
+        self._known = {index: encode(text) for index, text in known.items()}
+        self._indexes = {text: index for index, text in self._known.items()}
+        self.added = bytearray()
+
+    def index(self, text: str) -> int:
+        wanted = encode(text)
+        if wanted not in self._indexes:
+            self._indexes[wanted] = self._as_suffix(wanted) or self._append(wanted)
+        return self._indexes[wanted]
+
+    def _as_suffix(self, wanted: bytes) -> int | None:
+        for index, text in self._known.items():
+            if text.endswith(wanted):
+                return index + len(text) - len(wanted)
+        return None
+
+    def _append(self, wanted: bytes) -> int:
+        self.added += wanted + b"\0"
+        return self._size + len(self.added) - len(wanted) - 1
+
+
+def plan_edit(source: Source, edit: Edit) -> Rope:
+    """The file with the edit made."""
+    image = Image(source)
+    if is_static(image) or not image.string_table:
+        raise ElfError("it is not dynamically linked")
+    layout = Layout(image)
+    need_files = image.strings(need.file for _, need, _ in image.version_needs)
+    strings = _Strings(image, dynamic_names(image) | need_files)
+    old = read_linkage(image)
+    for offset, need, _ in image.version_needs:
+        library = need_files[need.file]
+        if library in edit.renamed:
+            layout.overwrite(
+                offset, image.formats.verneed.pack(need._replace(file=strings.index(edit.renamed[library])))
+            )
+        elif library in old.needed and library not in edit.linkage.needed:
+            raise ElfError(f"it needs symbol versions of `{library}`, which therefore cannot be dropped")
+    if edit.linkage != old:
+        layout.dynamic = _dynamic_entries(image, edit.linkage, strings)
+    if edit.clear_execstack and has_executable_stack(image):
+        layout.clear_execstack()
+    try:
+        return layout.finish(bytes(strings.added))
+    except struct.error as error:
+        raise ElfError("its address space has no room for another segment") from error
+
+
+def verify_edit(source: Source, edit: Edit) -> None:
+    """Read the edited file back, and compare it with what was asked."""
+    image = Image(source)
+    need_files = image.strings(need.file for _, need, _ in image.version_needs).values()
+    stale = set(need_files) & set(edit.renamed) - set(edit.renamed.values())
+    if read_linkage(image) != edit.linkage or stale or (edit.clear_execstack and has_executable_stack(image)):
+        raise ElfError("after editing, it does not read back as planned")
+
+
+def _dynamic_entries(image: Image, linkage: Linkage, strings: _Strings) -> list[Dynamic]:
+    names = [(elf.DT_NEEDED, name) for name in linkage.needed]
+    if linkage.soname is not None:
+        names.append((elf.DT_SONAME, linkage.soname))
+    for tag, path in ((elf.DT_RPATH, linkage.rpath), (elf.DT_RUNPATH, linkage.runpath)):
+        if path is not None:
+            names.append((tag, ":".join(path)))
+    replaced = (elf.DT_NEEDED, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH)
+    kept = [entry for entry in image.dynamic if entry.tag not in replaced]
+    return [Dynamic(tag, strings.index(text)) for tag, text in names] + kept

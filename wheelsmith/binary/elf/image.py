@@ -1,0 +1,193 @@
+"""The structure of one ELF file, read as the loader does: from program headers, with sections optional."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
+from typing import Generic, Protocol, TypeVar
+
+from wheelsmith import limits
+from wheelsmith.binary.elf import records as elf
+from wheelsmith.binary.elf.records import Codec, Dynamic, Record, Section, Segment, Vernaux, Verneed
+from wheelsmith.errors import ElfError
+
+_STRING_WINDOW = 64 * limits.KIB
+_LARGE_PAGE_MACHINES = (elf.EM_PPC64, elf.EM_AARCH64, elf.EM_LOONGARCH)
+
+
+Value = TypeVar("Value")
+
+
+class _lazy(Generic[Value]):
+    """Python 3.11's `cached_property` has one lock for all instances, so only one file could inflate at a time."""
+
+    def __init__(self, compute: Callable[["Image"], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, image: "Image", owner: type) -> Value:
+        value = vars(image)[self._compute.__name__] = self._compute(image)
+        return value
+
+
+class Source(Protocol):
+    size: int
+
+    def read(self, offset: int, size: int) -> bytes: ...
+
+
+def decode(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def encode(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+class Image:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        ident = self.read(0, 16)
+        if ident[:4] != elf.MAGIC or ident[4] not in (1, 2) or ident[5] not in (1, 2):
+            raise ElfError("it has no valid ELF header")
+        self.formats = elf.formats_for(32 * ident[4], ident[5] == 1)
+        self.header = self.record(self.formats.header, 0)
+
+    def read(self, offset: int, size: int) -> bytes:
+        if offset + size > self.source.size:
+            raise ElfError("it is truncated: a table lies past the end of the file")
+        limits.enforce("the size of an ELF table", size, limits.ELF_TABLE_BYTES)
+        return self.source.read(offset, size)
+
+    def record(self, codec: Codec[Record], offset: int) -> Record:
+        return codec.unpack(self.read(offset, codec.size))
+
+    def table(self, codec: Codec[Record], offset: int, count: int) -> list[Record]:
+        return list(codec.unpack_all(self.read(offset, count * codec.size)))
+
+    @_lazy
+    def segments(self) -> list[Segment]:
+        if self.header.phnum and self.header.phentsize != self.formats.segment.size:
+            raise ElfError("its program headers have the wrong size")
+        return self.table(self.formats.segment, self.header.phoff, self.header.phnum)
+
+    @_lazy
+    def loads(self) -> list[Segment]:
+        return [segment for segment in self.segments if segment.type == elf.PT_LOAD]
+
+    def segment(self, kind: int) -> Segment | None:
+        return next((segment for segment in self.segments if segment.type == kind), None)
+
+    @_lazy
+    def sections(self) -> list[Section]:
+        """Empty if the table is absent or unusable, which the loader does not mind."""
+        header, codec = self.header, self.formats.section
+        if not header.shoff or header.shentsize != codec.size or header.shoff + codec.size > self.source.size:
+            return []
+        count = header.shnum or self.record(codec, header.shoff).size
+        if header.shoff + count * codec.size > self.source.size:
+            return []
+        limits.enforce("the number of ELF sections", count, limits.ELF_SECTIONS)
+        return self.table(codec, header.shoff, count)
+
+    @_lazy
+    def names_index(self) -> int | None:
+        index = self.header.shstrndx
+        if index == elf.SHN_XINDEX and self.sections:
+            index = self.sections[0].link
+        return index if 0 < index < len(self.sections) else None
+
+    @_lazy
+    def section_names(self) -> bytes:
+        """The string table that the sections' names index."""
+        if self.names_index is None:
+            return b""
+        table = self.sections[self.names_index]
+        return self.read(table.offset, table.size)
+
+    def sections_named(self, *names: str) -> list[Section]:
+        wanted = tuple(encode(name) + b"\0" for name in names)
+        return [s for s in self.sections if s.type != elf.SHT_NOBITS and self.section_names.startswith(wanted, s.name)]
+
+    @property
+    def program_headers(self) -> range:
+        """Where the table of segments lies in the file."""
+        return range(self.header.phoff, self.header.phoff + len(self.segments) * self.formats.segment.size)
+
+    @property
+    def largest_page(self) -> int:
+        """The largest page size that the file must be ready for: that of its segments, or of its kernels."""
+        kernels = 1 << 16 if self.header.machine in _LARGE_PAGE_MACHINES else elf.SMALLEST_PAGE
+        return max([kernels, *(load.align for load in self.loads)])
+
+    def offset_of(self, address: int) -> int:
+        for load in self.loads:
+            if load.vaddr <= address < load.vaddr + load.filesz:
+                return load.offset + address - load.vaddr
+        raise ElfError(f"its dynamic section points at {address:#x}, which no segment holds")
+
+    @_lazy
+    def dynamic(self) -> list[Dynamic]:
+        segment, codec = self.segment(elf.PT_DYNAMIC), self.formats.dynamic
+        if segment is None:
+            return []
+        count = segment.filesz // codec.size
+        limits.enforce("the number of dynamic entries", count, limits.ELF_DYNAMIC_ENTRIES)
+        return list(takewhile(lambda entry: entry.tag != elf.DT_NULL, self.table(codec, segment.offset, count)))
+
+    @_lazy
+    def tags(self) -> dict[int, int]:
+        """The last value of each tag, which is the one that the loader takes."""
+        return dict(self.dynamic)
+
+    @_lazy
+    def string_table(self) -> range:
+        if elf.DT_STRTAB not in self.tags:
+            return range(0)
+        start = self.offset_of(self.tags[elf.DT_STRTAB])
+        end = start + self.tags.get(elf.DT_STRSZ, 0)
+        if end > self.source.size:
+            raise ElfError("it is truncated: its string table lies past the end of the file")
+        return range(start, end)
+
+    def strings(self, indexes: Iterable[int], table: range | None = None) -> dict[int, str]:
+        return dict(self.iter_strings(indexes, table))
+
+    def iter_strings(self, indexes: Iterable[int], table: range | None = None) -> Iterator[tuple[int, str]]:
+        """Reads forward through small windows: the table may be huge and inside a compressed stream."""
+        table = self.string_table if table is None else table
+        table_size = table.stop - table.start
+        window, window_start, total = b"", 0, 0
+        for index in sorted(set(indexes)):
+            size = _STRING_WINDOW
+            while (end := window.find(b"\0", index - window_start)) < 0:
+                if index >= table_size or (window_start == index and len(window) == table_size - index):
+                    raise ElfError("a name lies outside its string table")
+                limits.enforce("the length of an ELF name", size // 4, limits.ELF_STRING_BYTES)
+                window, window_start = self.read(table.start + index, min(size, table_size - index)), index
+                size *= 4
+            # Names may overlap, so their sum is not bounded by the table's size.
+            total += end + window_start - index
+            limits.enforce("the size of the names in an ELF table", total, 4 * limits.ELF_TABLE_BYTES)
+            yield index, decode(window[index - window_start : end])
+
+    def chain(self, codec: Codec[Record], offset: int) -> Iterator[tuple[int, Record]]:
+        """Records that each end in the distance to the next."""
+        for _ in range(limits.ELF_DYNAMIC_ENTRIES):
+            record = self.record(codec, offset)
+            yield offset, record
+            distance = record[-1]
+            if not distance:
+                return
+            offset += distance
+        raise ElfError("its symbol version table does not end")
+
+    @_lazy
+    def version_needs(self) -> list[tuple[int, Verneed, list[Vernaux]]]:
+        """Each record with its offset and the versions that it asks for."""
+        if elf.DT_VERNEED not in self.tags:
+            return []
+        needs, total = [], 0
+        for offset, need in self.chain(self.formats.verneed, self.offset_of(self.tags[elf.DT_VERNEED])):
+            versions = [aux for _, aux in self.chain(self.formats.vernaux, offset + need.aux)]
+            total += len(versions)
+            limits.enforce("the number of symbol versions", total, limits.ELF_DYNAMIC_ENTRIES)
+            needs.append((offset, need, versions))
+        return needs

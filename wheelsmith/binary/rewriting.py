@@ -1,0 +1,54 @@
+"""Strips and edits ELF files. Each result is read back, so that what the loader would refuse is never written."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wheelsmith.binary.elf.editor import Edit, plan_edit, verify_edit
+from wheelsmith.binary.elf.facts import Facts, is_static
+from wheelsmith.binary.elf.faults import Fault, find_faults
+from wheelsmith.binary.elf.image import Image, Source
+from wheelsmith.binary.elf.strip import plan_strip
+from wheelsmith.blob import Blob, Edited, RopeReader
+from wheelsmith.errors import ElfError
+from wheelsmith.rope import Rope
+
+_RELINK = "Take the file as the linker wrote it: a tool that edited it since may have damaged it"
+
+
+def edited(name: str, blob: Blob, edit: Edit) -> Blob:
+    """An ELF file with an edit made; the same object if there was nothing to change."""
+    with blob.open() as reader, _failing_as(name, "edited"):
+        rope = plan_edit(reader, edit)
+        verify_edit(RopeReader(rope, reader), edit)
+        return _checked(blob, rope, RopeReader(rope, reader))
+
+
+def stripped(name: str, blob: Blob) -> Blob:
+    """An ELF file without debug sections and symbol table; the same object if it has none."""
+    with blob.open() as reader, _failing_as(name, "stripped"):
+        rope = plan_strip(reader)
+        return _checked(blob, rope, RopeReader(rope, reader))
+
+
+def ensure_loadable(name: str, facts: Facts) -> None:
+    """Refuse a binary that is to be added as it is."""
+    if facts.faults:
+        raise ElfError(f"`{name}` would not load: it {facts.faults[0].value}", hint=_RELINK)
+
+
+def _checked(blob: Blob, rope: Rope, result: Source) -> Blob:
+    if rope.parts == [range(blob.size)]:
+        return blob
+    image = Image(result)
+    fault: Fault | None = next(find_faults(image, is_static(image)), None)
+    if fault:
+        raise ElfError(f"it would not load, as it {fault.value}", hint=_RELINK)
+    return Edited(blob, rope.parts)
+
+
+@contextmanager
+def _failing_as(name: str, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except ElfError as error:
+        raise ElfError(f"`{name}` cannot be {verb}: {error.cause}", hint=error.hint) from error

@@ -1,1 +1,0 @@
-"""ELF files: bytes in, values out. Knows nothing of archives, wheels or this host."""

@@ -1,1 +1,0 @@
-"""What each command decides: a plan for the writers, a report for the readers."""

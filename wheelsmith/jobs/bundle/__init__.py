@@ -1,1 +1,0 @@
-"""`bundle`: makes a wheel load where its build machine's libraries are absent."""

@@ -1,1 +1,0 @@
-"""`check`: will this wheel install and load elsewhere?"""

@@ -1,0 +1,1 @@
+"""What users ask for: each command's options, the configuration file, and the globs and sizes that they type."""

@@ -1,0 +1,119 @@
+"""The manylinux and musllinux policies, read from auditwheel's data files."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from wheelsmith.binary.elf.facts import LOADER_NAME, Facts
+from wheelsmith.errors import ToolError
+from wheelsmith.graph import Target
+from wheelsmith.platforms.linux.tags import Libc, LinuxTag, parse_linux_tag
+
+_Name = TypeVar("_Name", bound=str)
+_FAMILIES: dict[Libc, str] = {"glibc": "manylinux", "musl": "musllinux"}
+_MUSL_LIBC = re.compile(r"libc\.so|libc\.musl-\w+\.so\.1|(.*/)?ld-musl-\w+\.so\.1")
+_MUSL_MODULE = re.compile(r"-linux-musl\w*\.so$")
+_GLIBC_PART = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|anl|resolv)\.so\.\d+")
+
+
+class Policy(NamedTuple):
+    tags: tuple[str, ...]
+    libc: Libc
+    version: tuple[int, int]
+    symbol_versions: dict[str, list[str]]
+    libraries: frozenset[str]
+    forbidden_symbols: dict[str, list[str]]
+
+
+@cache
+def _documents(libc: Libc) -> list[dict[str, Any]]:
+    # Importing auditwheel costs 100 ms, and its modules change between minor releases.
+    package = find_spec("auditwheel")
+    if package is None or package.origin is None:
+        raise ToolError("auditwheel, whose policy files define the platform tags, is not installed")
+    documents = json.loads((Path(package.origin).parent / "policy" / f"{_FAMILIES[libc]}-policy.json").read_bytes())
+    return sorted((document for document in documents if document["name"] != "linux"), key=lambda d: -d["priority"])
+
+
+@cache
+def policies(architecture: str, libc: Libc) -> list[Policy]:
+    """The most portable first."""
+    return [
+        Policy(
+            tags=tuple(f"{name}_{architecture}" for name in (document["name"], *document["aliases"])),
+            libc=libc,
+            version=(int(document["name"].split("_")[1]), int(document["name"].split("_")[2])),
+            symbol_versions=document["symbol_versions"][architecture],
+            libraries=frozenset(document["lib_whitelist"]),
+            forbidden_symbols=document["blacklist"],
+        )
+        for document in _documents(libc)
+        if architecture in document["symbol_versions"]
+    ]
+
+
+def policy_of(tag: LinuxTag) -> Policy | None:
+    """For a version that has no policy of its own, the one below it, with the glibc symbols up to that version."""
+    if tag.libc is None or tag.version is None:
+        return None
+    known = policies(tag.architecture, tag.libc)
+    below = [policy for policy in known if policy.version <= tag.version]
+    if below and below[-1].version == tag.version:
+        return below[-1]
+    if not below:
+        return None
+    major, minor = tag.version
+    glibc = [f"{major}.{newer}" for newer in range(below[-1].version[1] + 1, minor + 1)]
+    versions = below[-1].symbol_versions
+    return below[-1]._replace(
+        tags=(f"{_FAMILIES[tag.libc]}_{major}_{minor}_{tag.architecture}",),
+        version=tag.version,
+        symbol_versions=versions | {"GLIBC": versions["GLIBC"] + glibc} if "GLIBC" in versions else versions,
+    )
+
+
+def is_libc(library: str) -> bool:
+    return any(pattern.fullmatch(library) for pattern in (_GLIBC_PART, LOADER_NAME, _MUSL_LIBC))
+
+
+def is_system_library(library: str, libc: Libc | None) -> bool:
+    """Whether every machine is expected to have it. Which policies agree is for the verdict to say."""
+    return is_libc(library) or library in _documents(libc or "glibc")[-1]["lib_whitelist"]
+
+
+def libc_of(path: str, facts: Facts) -> Libc | None:
+    """The C library that a file is for, if it tells. A module that needs nothing may still say so in its name."""
+    names = [*facts.linkage.needed, facts.interpreter or ""]
+    if any(map(_MUSL_LIBC.fullmatch, names)):
+        return "musl"
+    versioned = any(need.version.startswith("GLIBC_") for need in facts.imports.versioned if is_libc(need.library))
+    if versioned or "libc.so.6" in names:
+        return "glibc"
+    # `-gnu` tells nothing: Python used it on musl too before 3.11.
+    return "musl" if _MUSL_MODULE.search(path) else None
+
+
+def choose_target(binaries: Mapping[str, Facts], tags: Iterable[str]) -> Target | None:
+    """What the wheel is for: the binaries say, and the tags settle it where they differ or are silent."""
+    claims = [claim for claim in map(parse_linux_tag, sorted(tags)) if claim]
+    architecture = _prevailing(
+        [fact.architecture for fact in binaries.values()], [claim.architecture for claim in claims]
+    )
+    if architecture is None:
+        return None
+    found: list[Libc] = [
+        libc
+        for path, facts in binaries.items()
+        if facts.architecture == architecture and (libc := libc_of(path, facts))
+    ]
+    return Target(architecture, _prevailing(found, [claim.libc for claim in claims if claim.libc]))
+
+
+def _prevailing(found: Iterable[_Name], claimed: Iterable[_Name]) -> _Name | None:
+    seen = sorted(found)
+    agreed = [claim for claim in claimed if claim in seen or not seen]
+    return agreed[0] if agreed else max(sorted(set(seen)), key=seen.count, default=None)

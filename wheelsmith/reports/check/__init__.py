@@ -1,0 +1,1 @@
+"""`check`: will this wheel install and load elsewhere? Start at report.py."""

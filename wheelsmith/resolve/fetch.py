@@ -1,0 +1,40 @@
+"""Downloads vendor wheels with pip, so that the user's index settings apply. Nothing else uses the network."""
+
+import re
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from wheelsmith.errors import ToolError
+from wheelsmith.platforms.linux.policy import policies
+from wheelsmith.run import Run
+from wheelsmith.tools import run_tool
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+
+
+def download(requirement: str, architecture: str, folder: Path, run: Run) -> Path:
+    pip = (
+        [sys.executable, "-P", "-m", "pip"] if find_spec("pip") else [shutil.which("pip") or shutil.which("pip3") or ""]
+    )
+    if not pip[0]:
+        raise ToolError(
+            "`--fetch` needs pip, which is not installed", hint="Install pip, or pass the wheels with `--from`"
+        )
+    known = policies(architecture, "glibc")
+    newest = known[-1].version[1] if known else 0
+    tags = [f"manylinux_2_{minor}_{architecture}" for minor in range(newest, 4, -1)]
+    tags += [f"manylinux2014_{architecture}", f"linux_{architecture}"]
+    # Only wheels: pip would run an sdist's code to learn its metadata.
+    options = ["--quiet", "--no-input", "--no-deps", "--only-binary=:all:", f"--dest={folder}"]
+    status, output = run_tool([*pip, "download", *options, *(f"--platform={tag}" for tag in tags), requirement], run)
+    wheels = sorted(folder.glob("*.whl"))
+    if status or not wheels:
+        last_lines = [_CREDENTIALS.sub("", line)[:300] for line in output.strip().splitlines()[-2:]]
+        raise ToolError(
+            f"pip could not download `{requirement}`",
+            *last_lines,
+            hint="Check pip's index settings, or pass the wheels with `--from`",
+        )
+    return wheels[0]

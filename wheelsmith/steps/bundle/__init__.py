@@ -1,0 +1,1 @@
+"""`bundle`: gives a wheel the libraries that it needs. Start at step.py."""

@@ -1,0 +1,1 @@
+"""What is known about vendors' libraries. Their names appear only in data/."""

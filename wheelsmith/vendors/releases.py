@@ -1,0 +1,104 @@
+"""Releases of a stack: reading one from what users type, and the requirements that ask for one."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from wheelsmith.errors import OptionError
+from wheelsmith.vendors.model import Component, Stack, abi_of
+from wheelsmith.wheel.name import canonical
+
+_MINORS = range(40)
+
+
+class Release(NamedTuple):
+    major: int | None = None
+    minor: int | None = None
+
+    def __str__(self) -> str:
+        return ".".join(str(part) for part in self if part is not None)
+
+
+def read_release(stack: Stack, text: str) -> Release | None:
+    """From `13.0`, `13.0.3`, `13`, `cu130` or `130`."""
+    label = re.escape(stack.data.get("label", stack.name))
+    found = re.fullmatch(
+        rf"(?:{re.escape(stack.name)}|{label})?-?([0-9]{{1,4}})(?:\.([0-9]{{1,3}})(?:\.[0-9]+)*)?", text.strip().lower()
+    )
+    if not found:
+        return None
+    major, minor = found[1], found[2]
+    if minor is None and int(major) not in stack.majors:
+        for known in map(str, stack.majors):
+            if major.startswith(known):
+                return Release(int(known), int(major[len(known) :]))
+    return Release(int(major), None if minor is None else int(minor))
+
+
+def parse_release(stack: Stack, text: str) -> Release:
+    release = read_release(stack, text)
+    if release is None:
+        raise OptionError(
+            f"`{text}` is not a {stack.title} version", hint=f"Write it as `{stack.majors[-1]}.0`, or `auto`"
+        )
+    if release.major not in stack.majors:
+        raise OptionError(
+            f"{stack.title} {release} is unknown; the known majors are {', '.join(map(str, stack.majors))}",
+            hint="Describe a new major in a file for `--stack`",
+        )
+    return release
+
+
+def specifier_for(component: Component, release: Release, library: str) -> str:
+    """The versions of a component's distribution that belong to a release."""
+    rule, (major, minor) = component.data.get("versions", "any"), release
+    if rule == "soname":
+        abi = abi_of(library)
+        return f">={abi},<{int(abi) + 1}" if abi.isdecimal() else ""
+    if rule not in ("any", "release", "release-or-later", "table"):
+        return str(rule)
+    if rule == "any" or major is None:
+        return ""
+    if rule == "table":
+        return _range_from_table(component, major, minor)
+    if rule == "release" and minor is not None:
+        return f"=={major}.{minor}.*"
+    return f">={release},<{major + 1}"
+
+
+def _range_from_table(component: Component, major: int, minor: int | None) -> str:
+    firsts = {
+        int(release.partition(".")[2]): Version(versions[component.name])
+        for release, versions in component.stack.data.get("first-versions", {}).items()
+        if release.partition(".")[0] == str(major) and component.name in versions
+    }
+    if not firsts:
+        return ""
+    earlier = [version for known, version in firsts.items() if minor is not None and known <= minor]
+    floor = max(earlier, default=None)
+    later = [version for known, version in firsts.items() if minor is not None and known > minor]
+    ceiling = min((version for version in later if floor and version > floor), default=max(firsts.values()).major + 1)
+    return f">={floor or min(firsts.values()).major},<{ceiling}"
+
+
+def requirement_on(
+    component: Component, majors: Iterable[int | None], requirements: Iterable[Requirement]
+) -> Requirement | None:
+    """The requirement that installs a component: on its own distribution, or on the stack's metapackage."""
+    names = component.distributions(majors)
+    metapackage, extra = component.stack.data.get("metapackage"), component.data.get("extra")
+    for requirement in requirements:
+        name, extras = canonical(requirement.name), set(map(canonical, requirement.extras))
+        if name in names or (name == metapackage and extra is not None and (not extra or extras & {extra, "all"})):
+            return requirement
+    return None
+
+
+def admitted_minors(specifier: SpecifierSet, major: int) -> set[int]:
+    named = [clause.version.removesuffix(".*") for clause in specifier if clause.operator != "==="]
+    trials = [*named, *(f"{major}.{minor}.{patch}" for minor in _MINORS for patch in (0, 9999))]
+    return {version.minor for version in map(Version, specifier.filter(trials, True)) if version.major == major}

@@ -1,0 +1,48 @@
+"""Describes what differs between two versions of a wheel's metadata or of an ELF file's links."""
+
+from collections import Counter
+
+from wheelsmith.binary.elf.facts import Linkage
+from wheelsmith.results import Change
+from wheelsmith.wheel import requirements
+from wheelsmith.wheel.headers import Headers
+
+
+def _replacements(member: str, what: str, had: Counter[str], has: Counter[str]) -> list[Change]:
+    gone, come = list((had - has).elements()), list((has - had).elements())
+    if len(gone) == len(come) == 1:
+        return [Change(member, what, gone[0], come[0])]
+    return [
+        *(Change(member, what, value, None) for value in gone),
+        *(Change(member, what, None, value) for value in come),
+    ]
+
+
+def _grouped(headers: Headers, names: set[str]) -> dict[tuple[str, str], Counter[str]]:
+    groups: dict[tuple[str, str], Counter[str]] = {}
+    for field in (field for field in headers.fields if field.name in names):
+        project = requirements.project_of(field.value) if field.is_named(requirements.FIELD) else ""
+        groups.setdefault((field.name, project), Counter())[field.value] += 1
+    return groups
+
+
+def header_changes(member: str, old: Headers, new: Headers) -> list[Change]:
+    had, has = Counter(old.fields), Counter(new.fields)
+    names = {field.name for field in (had - has) + (has - had)}
+    before, after = _grouped(old, names), _grouped(new, names)
+    return [
+        change
+        for key in {**before, **after}
+        for change in _replacements(member, key[0], before.get(key, Counter()), after.get(key, Counter()))
+    ]
+
+
+def link_changes(member: str, old: Linkage, new: Linkage) -> list[Change]:
+    changes = [Change(member, "SONAME", old.soname, new.soname)] if old.soname != new.soname else []
+    changes += _replacements(member, "NEEDED", Counter(old.needed), Counter(new.needed))
+    for what, before, after in (("RPATH", old.rpath, new.rpath), ("RUNPATH", old.runpath, new.runpath)):
+        if before != after:
+            changes.append(
+                Change(member, what, *(None if path is None else ":".join(path) for path in (before, after)))
+            )
+    return changes

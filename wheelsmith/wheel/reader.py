@@ -1,0 +1,144 @@
+"""Opens a wheel: its members, its metadata, and the one identity that they amount to."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from wheelsmith import limits
+from wheelsmith.blob import Blob, DiskFile
+from wheelsmith.errors import InvalidWheelError
+from wheelsmith.wheel import scheme
+from wheelsmith.wheel.headers import Headers, parse_headers
+from wheelsmith.wheel.name import (
+    BUILD_TAG,
+    PROJECT_NAME,
+    WheelName,
+    canonical,
+    parse_filename,
+    parse_tags,
+    parse_version,
+)
+from wheelsmith.wheel.wheel_file import parse_wheel_file
+from wheelsmith.zip.entry import Entry
+from wheelsmith.zip.reader import read_entries
+
+
+class Disagreement(NamedTuple):
+    about: Literal["name", "version", "tags", "folder"]
+    text: str
+
+
+class Wheel(NamedTuple):
+    file: DiskFile
+    name: WheelName
+    dist_info: str
+    data_dirs: tuple[str, ...]
+    entries: dict[str, Entry]
+    metadata: Headers
+    wheel_file: Headers
+    disagreements: tuple[Disagreement, ...]
+
+    def ensure_agreed(self, *settled: str) -> None:
+        """Refuse a wheel with two names or two versions, unless the caller gives it a new one."""
+        for about, text in self.disagreements:
+            if about in ("name", "version") and about not in settled:
+                raise InvalidWheelError(text, hint=f"Rename the file, or say which is right with `--{about}`")
+
+
+def read_text(name: str, blob: Blob, limit: int = limits.TEXT_BYTES) -> bytes:
+    limits.enforce(f"the size of `{name}`", blob.size, limit)
+    return blob.read_all()
+
+
+def open_wheel(path: Path) -> Wheel:
+    file = DiskFile(path)
+    entries = _files(read_entries(file))
+    folders = {top for name in entries if (top := name.partition("/")[0]) != name}
+    dist_info = _dist_info(folders)
+    metadata, wheel_file = (
+        parse(_required(entries, f"{dist_info}/{name}"))
+        for parse, name in ((parse_headers, "METADATA"), (parse_wheel_file, "WHEEL"))
+    )
+    if (wheel_file.value("Wheel-Version") or "1").partition(".")[0] != "1":
+        raise InvalidWheelError(f"it has Wheel-Version {wheel_file.value('Wheel-Version')}, and only 1.x is known")
+    if f"{dist_info}/variant.json" in entries:
+        raise InvalidWheelError("it is a variant wheel (PEP 817), whose format is still a draft")
+    claimed = parse_filename(path.name)
+    name = _identity(claimed, metadata, wheel_file)
+    known_as = {
+        canonical(text.rpartition("-")[0]) for text in (dist_info.removesuffix(".dist-info"), name.project + "-")
+    }
+    data_dirs = sorted(
+        folder for folder in folders if folder.endswith(".data") and canonical(folder.rpartition("-")[0]) in known_as
+    )
+    disagreements = tuple(_disagreements(claimed, name, wheel_file, dist_info, data_dirs))
+    return Wheel(file, name, dist_info, tuple(data_dirs), entries, metadata, wheel_file, disagreements)
+
+
+def _files(entries: list[Entry]) -> dict[str, Entry]:
+    files: dict[str, Entry] = {}
+    for entry in entries:
+        name = entry.name
+        # The cheap test spares most names the two patterns.
+        if not name[:1].isalnum() or name[1:2] == ":" or any(map(name.__contains__, ("..", "/.", "//", "\0"))):
+            if scheme.escapes(name):
+                raise InvalidWheelError(f"the member name `{name}` leads outside the wheel")
+            if scheme.is_untidy(name):
+                name = "/".join(part for part in name.split("/") if part not in ("", "."))
+        if entry.name[-1] == "/" or not name:
+            continue
+        first = files.setdefault(name, entry)
+        if first is not entry and (first.size, first.crc) != (entry.size, entry.crc):
+            raise InvalidWheelError(f"it has two different members named `{name}`")
+    return files
+
+
+def _dist_info(folders: set[str]) -> str:
+    found = sorted(folder for folder in folders if folder.endswith(".dist-info"))
+    if not found:
+        raise InvalidWheelError("the archive is not a wheel: it has no `.dist-info` folder", hint="Pass a built wheel")
+    if len(found) > 1:
+        raise InvalidWheelError(f"it has more than one `.dist-info` folder: {', '.join(found)}")
+    return found[0]
+
+
+def _required(entries: dict[str, Entry], name: str) -> bytes:
+    if name not in entries:
+        raise InvalidWheelError(f"the archive is not a wheel: it has no `{name}`")
+    return read_text(name, entries[name])
+
+
+def _identity(claimed: WheelName | None, metadata: Headers, wheel_file: Headers) -> WheelName:
+    """Name and version come from METADATA. Tags come from the file name, because installers go by it."""
+    project, version_text = metadata.value("Name") or "", metadata.value("Version") or ""
+    if not PROJECT_NAME.fullmatch(project):
+        raise InvalidWheelError(f"METADATA has no valid `Name`: {project!r}")
+    version = parse_version(version_text)
+    if version is None:
+        raise InvalidWheelError(f"METADATA has no valid `Version`: {version_text!r}")
+    if claimed:
+        return claimed._replace(project=project, version=version)
+    tags, build = parse_tags(wheel_file.values("Tag")), wheel_file.value("Build")
+    if tags is None:
+        raise InvalidWheelError(
+            "neither the file name nor WHEEL has valid tags", hint="Give the file its full wheel name"
+        )
+    return WheelName(project, version, build if build and BUILD_TAG.fullmatch(build) else None, tags)
+
+
+def _disagreements(
+    claimed: WheelName | None, name: WheelName, wheel_file: Headers, dist_info: str, data_dirs: list[str]
+) -> Iterator[Disagreement]:
+    if claimed and canonical(claimed.project) != canonical(name.project):
+        yield Disagreement("name", f"the file name says `{claimed.project}`, but METADATA says `{name.project}`")
+    if claimed and claimed.version != name.version:
+        yield Disagreement("version", f"the file name says {claimed.version}, but METADATA says {name.version}")
+    listed = wheel_file.values("Tag")
+    if parse_tags(listed) != name.tags:
+        yield Disagreement("tags", f"the file name says {name.tags}, but WHEEL says {', '.join(listed) or 'nothing'}")
+    if (build := wheel_file.value("Build") or None) != name.build:
+        yield Disagreement("tags", f"the file name says build {name.build or 'none'}, but WHEEL says {build or 'none'}")
+    for folder in (dist_info, *data_dirs):
+        project, _, version = folder.rpartition(".")[0].rpartition("-")
+        if canonical(project) != canonical(name.project) or parse_version(version) != name.version:
+            yield Disagreement("folder", f"the folder `{folder}` is not named for {name.project} {name.version}")

@@ -1,0 +1,170 @@
+"""Decides which compressed bytes of a member can be kept, and which must be deflated afresh.
+
+Deflate refers back at most 32 KiB. So a stream can be cut at any block boundary that falls on a byte, and
+resumed at another that lies a full window past the last changed byte. What lies between may move as a whole.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from zlib_ng import zlib_ng
+
+from wheelsmith.blob import Blob, Edited
+from wheelsmith.limits import KIB
+from wheelsmith.run import Run
+from wheelsmith.zip import blocks
+from wheelsmith.zip.digest import Digest, digest_of
+from wheelsmith.zip.entry import Entry
+from wheelsmith.zip.records import DEFLATED
+
+_WINDOW = 32 * KIB
+# Closer cuts gain nothing, and a stream of tiny blocks would fill memory with them.
+_CUT_SPACING = 4 * KIB
+# Deflating a byte takes about as long as inflating this many.
+_DEFLATE_COST = 10
+
+
+class Kept(NamedTuple):
+    """A range of an entry's compressed bytes."""
+
+    entry: Entry
+    start: int
+    end: int
+
+
+class Fresh(NamedTuple):
+    """A range of the content, to deflate."""
+
+    start: int
+    end: int
+
+
+class Recipe(NamedTuple):
+    digest: Digest
+    pieces: tuple[Kept | Fresh, ...]
+
+
+def make_recipe(blob: Blob, run: Run) -> Recipe:
+    """Read `blob` once, for its digest and for the cheapest way to compress it."""
+    edited = blob if isinstance(blob, Edited) else Edited(blob, [range(blob.size)])
+    entry = edited.original
+    if not isinstance(entry, Entry):
+        with blob.open() as reader:
+            return Recipe(digest_of(reader.chunks(), blob.size, run), (Fresh(0, blob.size),))
+    with closing(_Pass(entry, run)) as forward:
+        digest = digest_of(_content(edited, entry, forward), blob.size, run)
+    if entry.method != DEFLATED:
+        return Recipe(digest, (Fresh(0, blob.size),))
+    return Recipe(digest, tuple(_pieces(edited, entry, forward.cuts)))
+
+
+class _Pass:
+    """Reads an entry from front to back. `cuts` maps each offset where it can be cut to the compressed offset."""
+
+    def __init__(self, entry: Entry, run: Run) -> None:
+        self._entry, self._run = entry, run
+        self._stream = self._checked(self._inflate())
+        self._chunk = b""
+        self.offset = 0
+        self.cuts = {0: 0}
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def read_to(self, end: int) -> Iterator[bytes]:
+        while self.offset < end:
+            self._chunk = self._chunk or next(self._stream)
+            data, self._chunk = self._chunk[: end - self.offset], self._chunk[end - self.offset :]
+            self.offset += len(data)
+            yield data
+
+    def skip_to(self, offset: int) -> None:
+        for _ in self.read_to(offset):
+            self._run.advance(0)
+
+    def finish(self) -> None:
+        """Read the rest, and so check the CRC."""
+        for _ in self._stream:
+            self._run.advance(0)
+
+    def _checked(self, chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
+        size = crc = 0
+        for chunk in chunks:
+            crc = zlib_ng.crc32(chunk, crc)
+            size += len(chunk)
+            if size > self._entry.size:
+                break
+            yield chunk
+        self._entry.ensure_intact(size, crc)
+
+    def _inflate(self) -> Iterator[bytes]:
+        entry = self._entry
+        if entry.method != DEFLATED or not blocks.AVAILABLE:
+            with entry.open() as reader:
+                yield from reader.chunks()
+            return
+        with entry.open_packed() as packed:
+            try:
+                yield from blocks.inflate_blocks(packed.chunks(), self._note)
+            except zlib_ng.error as error:
+                raise entry.damaged(error) from error
+
+    def _note(self, end: blocks.BlockEnd) -> None:
+        is_inside = not end.final and end.offset < self._entry.size
+        if is_inside and end.packed_bit % 8 == 0 and end.offset >= next(reversed(self.cuts)) + _CUT_SPACING:
+            self.cuts[end.offset] = end.packed_bit // 8
+
+
+def _content(blob: Edited, entry: Entry, forward: _Pass) -> Iterator[bytes]:
+    """The edited bytes. Ranges that come in their old order are read in the one pass, and the others by seeking."""
+    reach = _worthwhile_reach(blob) if entry.is_verified else entry.size
+    with entry.open() as reader:
+        for part in blob.rope.parts:
+            if isinstance(part, bytes):
+                yield part
+            elif forward.offset <= part.start and part.stop <= reach:
+                forward.skip_to(part.start)
+                yield from forward.read_to(part.stop)
+            else:
+                yield from reader.chunks(part.start, part.stop)
+    # A new CRC over damaged bytes would hide the damage for good.
+    if not entry.is_verified:
+        forward.finish()
+
+
+def _worthwhile_reach(blob: Edited) -> int:
+    """Where to stop the pass: inflating dropped debug sections only to keep the few bytes after them does not pay."""
+    ranges = sorted((part for part in blob.rope.parts if isinstance(part, range)), key=lambda part: part.stop)
+    remaining = sum(map(len, ranges))
+    costs = {0: _DEFLATE_COST * remaining}
+    for part in ranges:
+        remaining -= len(part)
+        costs[part.stop] = part.stop + _DEFLATE_COST * remaining
+    return min(costs, key=costs.__getitem__)
+
+
+def _pieces(blob: Edited, entry: Entry, cuts: dict[int, int]) -> Iterator[Kept | Fresh]:
+    offsets = list(cuts)
+    done = end = 0
+    for part in blob.rope.parts:
+        end += len(part)
+        if isinstance(part, bytes):
+            continue
+        shift = end - part.stop
+        # Nothing at the very start of a stream refers back.
+        first = bisect_left(offsets, part.start + _WINDOW) if part.start else 0
+        if first == len(offsets):
+            continue
+        start, stop = offsets[first], offsets[bisect_right(offsets, part.stop) - 1]
+        # The old final block can only end the new stream too.
+        is_final = part.stop == entry.size and end == blob.size
+        if start < stop or is_final:
+            if done < start + shift:
+                yield Fresh(done, start + shift)
+            yield Kept(entry, cuts[start], entry.packed_size if is_final else cuts[stop])
+            if is_final:
+                return
+            done = stop + shift
+    yield Fresh(done, blob.size)
