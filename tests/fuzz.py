@@ -21,10 +21,10 @@ with atheris.instrument_imports(include=["wheelsmith"]):
     import wheelsmith.steps.retag
     from wheelsmith.binary import fatbin
     from wheelsmith.binary.elf import symbols
-    from wheelsmith.binary.elf.editor import Edit
     from wheelsmith.binary.elf.facts import read_facts
     from wheelsmith.binary.elf.forwarder import build_forwarder
     from wheelsmith.binary.elf.image import Image
+    from wheelsmith.binary.model import Edit
     from wheelsmith.binary.rewriting import edited, stripped
     from wheelsmith.blob import Memory
     from wheelsmith.resolve.companions import spelled_names

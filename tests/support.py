@@ -16,8 +16,8 @@ from elftools.elf.elffile import ELFFile
 import wheelsmith
 from fixtures import native
 from fixtures.wheels import make_wheel, members_of, record_hash
-from wheelsmith.binary.elf.editor import Edit
 from wheelsmith.binary.elf.facts import read_facts
+from wheelsmith.binary.model import Edit
 from wheelsmith.binary.rewriting import edited, stripped
 from wheelsmith.blob import Memory
 

@@ -13,9 +13,10 @@ from fixtures import native
 from fixtures.wheels import make_wheel
 from tests.support import change_elf, dynamic, edit, elf_facts, need, run, write
 from wheelsmith import ElfError
-from wheelsmith.binary.elf.editor import Edit, plan_edit
+from wheelsmith.binary.elf.editor import plan_edit
 from wheelsmith.binary.elf.facts import read_facts
 from wheelsmith.binary.elf.forwarder import build_forwarder
+from wheelsmith.binary.model import Edit
 from wheelsmith.blob import DiskFile, Memory
 
 MAIN = "int mid(void); int main(void) { return mid() != 42; }"

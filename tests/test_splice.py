@@ -13,8 +13,7 @@ from isal import isal_zlib
 from zlib_ng import zlib_ng
 
 from wheelsmith import InvalidWheelError
-from wheelsmith.blob import DiskFile, Edited
-from wheelsmith.rope import Rope
+from wheelsmith.blob import DiskFile, Edited, Rope
 from wheelsmith.run import Run
 from wheelsmith.zip import blocks, entry
 from wheelsmith.zip.deflate import compress_chunk

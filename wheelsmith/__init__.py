@@ -26,10 +26,10 @@ from wheelsmith.results import (
     Inspection,
     LeftOut,
     MemberDiff,
+    Progress,
     SizeShare,
     WriteResult,
 )
-from wheelsmith.run import Progress
 
 __all__ = [
     "BinaryInfo",

@@ -21,8 +21,8 @@ from wheelsmith.options.commands import (
 )
 from wheelsmith.options.config import Chosen, with_defaults
 from wheelsmith.options.kinds import StrPath, as_path
-from wheelsmith.results import CheckReport, Difference, Inspection, WriteResult
-from wheelsmith.run import Progress, Run
+from wheelsmith.results import CheckReport, Difference, Inspection, Progress, WriteResult
+from wheelsmith.run import Run
 
 Keywords = ParamSpec("Keywords")
 Result = TypeVar("Result", covariant=True)

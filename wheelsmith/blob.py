@@ -1,8 +1,9 @@
-"""Content that can be read at any offset without being held in memory."""
+"""Content that can be read at any offset without being held in memory: bytes, a file, or an edit of another blob."""
 
 import os
 import stat
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from io import BufferedReader
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import Self
 
 from wheelsmith.errors import FileError
 from wheelsmith.limits import MIB
-from wheelsmith.rope import Part, Rope
 
 CHUNK = MIB
+# New bytes, or a range of the original.
+Part = bytes | range
 
 
 class Reader(ABC):
@@ -22,12 +24,13 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, offset: int, size: int) -> bytes:
-        """Up to `size` bytes: fewer only at the end of the content."""
+        """Read up to `size` bytes: fewer only at the end of the content."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     def chunks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        """A range of the content, or all of it, in pieces small enough to hold."""
         end = self.size if end is None else end
         for offset in range(start, end, CHUNK):
             yield self.read(offset, min(CHUNK, end - offset))
@@ -40,11 +43,14 @@ class Reader(ABC):
 
 
 class Blob(ABC):
+    """Content that never changes. Blobs compare by identity, so whatever is known of one can be cached by it."""
+
     __slots__ = ()
     size: int
 
     @abstractmethod
-    def open(self) -> Reader: ...
+    def open(self) -> Reader:
+        """A reader for one thread, to be used in a `with` block."""
 
     def read_all(self) -> bytes:
         with self.open() as reader:
@@ -52,6 +58,8 @@ class Blob(ABC):
 
 
 class Memory(Blob, Reader):
+    """Bytes that are in memory."""
+
     def __init__(self, data: bytes) -> None:
         self.data = data
         self.size = len(data)
@@ -102,6 +110,8 @@ def _state(status: os.stat_result) -> tuple[int, ...]:
 
 
 class FileRange(Reader):
+    """Reads a range of an open file, and owns the handle."""
+
     def __init__(self, file: DiskFile, handle: BufferedReader, start: int, size: int) -> None:
         self._file, self._handle, self._start, self.size = file, handle, start, size
 
@@ -117,6 +127,56 @@ class FileRange(Reader):
 
     def close(self) -> None:
         self._handle.close()
+
+
+class Rope:
+    """Edited content, described without holding it: a sequence of parts, addressed as the bytes that they add up to."""
+
+    def __init__(self, parts: Iterable[Part] = ()) -> None:
+        self.parts: list[Part] = []
+        self.size = 0
+        self._offsets: list[int] = []
+        for part in parts:
+            self.append(part)
+
+    def append(self, part: Part) -> int:
+        """Add a part at the end, and return its offset."""
+        offset = self.size
+        last = self.parts[-1] if self.parts else None
+        if isinstance(part, range) and isinstance(last, range) and part and last.stop == part.start:
+            self.parts[-1] = range(last.start, part.stop)
+        elif part:
+            self.parts.append(part)
+            self._offsets.append(offset)
+        self.size += len(part)
+        return offset
+
+    def append_zeros(self, count: int) -> None:
+        """Add padding. However long, it takes the memory of one block."""
+        blocks, rest = divmod(count, MIB)
+        block = bytes(MIB if blocks else 0)
+        for _ in range(blocks):
+            self.append(block)
+        self.append(bytes(rest))
+
+    def between(self, start: int, end: int) -> Iterator[Part]:
+        """The parts that make up a range of the content, cut to fit it."""
+        index = max(bisect_right(self._offsets, start) - 1, 0)
+        while index < len(self.parts) and (offset := self._offsets[index]) < end:
+            yield self.parts[index][max(start - offset, 0) : end - offset]
+            index += 1
+
+    def overwrite(self, start: int, data: bytes) -> None:
+        """Replace content that is there already."""
+        end = start + len(data)
+        if not 0 <= start < end <= self.size:
+            raise IndexError("the bytes to replace lie outside the content")
+        first, last = bisect_right(self._offsets, start) - 1, bisect_right(self._offsets, end - 1) - 1
+        before = self.parts[first][: start - self._offsets[first]]
+        after = self.parts[last][end - self._offsets[last] :]
+        placed = [(self._offsets[first], before), (start, data), (end, after)]
+        self._offsets[first : last + 1] = [offset for offset, part in placed if part]
+        self.parts[first : last + 1] = [part for _, part in placed if part]
 
 
 class Edited(Blob):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from wheelsmith.binary.elf.facts import Facts
+from wheelsmith.binary.model import Facts
 from wheelsmith.blob import Blob
 from wheelsmith.platforms.linux.tags import Libc
 from wheelsmith.results import Relation, Supplier

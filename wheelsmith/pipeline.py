@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from wheelsmith.errors import OptionError, UsageError, failing_as
 from wheelsmith.options.commands import WriteOptions
-from wheelsmith.options.globs import PatternUse
+from wheelsmith.options.globs import GlobUse
 from wheelsmith.results import Change, WriteResult
 from wheelsmith.run import Run
 from wheelsmith.steps.metadata import Identity
@@ -28,7 +28,7 @@ class Job:
 
     def __init__(self, options: WriteOptions, run: Run) -> None:
         self.shared_options, self.run = options, run
-        self.use = PatternUse()
+        self.use = GlobUse()
 
     def apply(self, plan: Plan, contents: Contents) -> Plan:
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Supplier = Literal["wheel", "host", "system", "driver", "python", "another-wheel", "user", "excluded", "missing"]
 Relation = Literal["needed", "dlopen", "optional", "plugin"]
@@ -11,8 +11,18 @@ Level = Literal["error", "warning"]
 NO_PATH = ", but no search path leads there"
 
 
+class Progress(NamedTuple):
+    """`done` of `total` bytes of the stage that `label` describes. A `total` of 0 means that it is not known."""
+
+    label: str
+    done: int
+    total: int
+
+
 @dataclass(frozen=True)
 class CopiedFile:
+    """A library or data file that `bundle` put into the wheel."""
+
     member: str
     source: str
     reason: str
@@ -24,6 +34,8 @@ class CopiedFile:
 
 @dataclass(frozen=True)
 class LeftOut:
+    """A needed library that something other than the wheel supplies."""
+
     library: str
     supplier: Supplier
     reason: str
@@ -31,7 +43,7 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Change:
-    """`old` is None for something added, and `new` for something removed."""
+    """One difference in metadata or in a member. `old` is None for something added, and `new` for something removed."""
 
     member: str
     what: str
@@ -41,6 +53,8 @@ class Change:
 
 @dataclass(frozen=True)
 class WriteResult:
+    """What `bundle`, `retag` or `edit` did to one wheel."""
+
     path: Path
     source: Path
     name: str
@@ -58,6 +72,8 @@ class WriteResult:
 
 @dataclass(frozen=True)
 class Dependency:
+    """A library that a binary asks for, and who supplies it."""
+
     name: str
     relation: Relation
     supplier: Supplier
@@ -67,12 +83,16 @@ class Dependency:
 
 @dataclass(frozen=True)
 class GpuTarget:
+    """A GPU architecture, with the bytes of code for it."""
+
     name: str
     size: int
 
 
 @dataclass(frozen=True)
 class BinaryInfo:
+    """A shared library or a program, as `inspect` shows it."""
+
     member: str
     architecture: str
     size: int
@@ -95,6 +115,8 @@ class SizeShare:
 
 @dataclass(frozen=True)
 class Inspection:
+    """What `inspect` found in a wheel or in one ELF file."""
+
     path: Path
     name: str | None
     version: str | None
@@ -112,6 +134,8 @@ class Inspection:
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that `check` holds against a wheel."""
+
     code: str
     level: Level
     message: str
@@ -121,6 +145,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class CheckReport:
+    """The verdict of `check` on one wheel."""
+
     path: Path
     ok: bool
     findings: tuple[Finding, ...]
@@ -128,7 +154,7 @@ class CheckReport:
 
 @dataclass(frozen=True)
 class MemberDiff:
-    """A size is None where that wheel lacks the member."""
+    """A member that differs. A size is None where that wheel lacks the member."""
 
     member: str
     status: Literal["added", "removed", "changed"]
@@ -138,6 +164,8 @@ class MemberDiff:
 
 @dataclass(frozen=True)
 class Difference:
+    """What `diff` found between two wheels."""
+
     old: Path
     new: Path
     old_size: int

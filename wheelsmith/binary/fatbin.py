@@ -7,7 +7,8 @@ from struct import Struct
 
 from zlib_ng import zlib_ng
 
-from wheelsmith.binary.elf.image import Image, Source, decode
+from wheelsmith.binary.elf.image import Image, decode
+from wheelsmith.blob import Reader
 from wheelsmith.errors import ElfError
 from wheelsmith.limits import KIB, MIB
 
@@ -31,41 +32,44 @@ _HIP_HEADER_BYTES = 64 * KIB
 _SEARCH_STEP = 64 * KIB
 
 
-def gpu_targets(source: Source, tick: Callable[[], object] = lambda: None) -> dict[str, int]:
-    """Bytes by target: `sm_90a` for machine code, `compute_90` for PTX, `gfx942` for AMD's."""
-    image = Image(source)
+def gpu_targets(reader: Reader, tick: Callable[[], object] = lambda: None) -> dict[str, int]:
+    """Sum the bytes for each target: `sm_90a` for machine code, `compute_90` for PTX, `gfx942` for AMD's.
+
+    `tick` is called often, so that the caller can stop a long walk.
+    """
+    image = Image(reader)
     sizes: Counter[str] = Counter()
     for names, walk in (((".nv_fatbin", "__nv_relfatbin"), _cuda_entries), ((".hip_fatbin",), _hip_entries)):
         for section in image.sections_named(*names)[: len(names)]:
-            if section.offset + section.size > source.size:
+            if section.offset + section.size > reader.size:
                 raise ElfError("it is truncated: its GPU code lies past the end of the file")
-            for target, size in walk(source, section.offset, section.offset + section.size):
+            for target, size in walk(reader, section.offset, section.offset + section.size):
                 sizes[target] += size
                 tick()
     return dict(sizes)
 
 
-def _find(source: Source, magics: tuple[bytes, ...], start: int, end: int) -> int:
+def _find(reader: Reader, magics: tuple[bytes, ...], start: int, end: int) -> int:
     """The next container after any padding, or `end`."""
-    if start < end and source.read(start, max(map(len, magics))).startswith(magics):
+    if start < end and reader.read(start, max(map(len, magics))).startswith(magics):
         return start
     for offset in range(start, end, _SEARCH_STEP):
-        window = source.read(offset, min(_SEARCH_STEP + len(_HIP_MAGIC), end - offset))
+        window = reader.read(offset, min(_SEARCH_STEP + len(_HIP_MAGIC), end - offset))
         if hits := [hit for magic in magics if (hit := window.find(magic)) >= 0]:
             return offset + min(hits)
     return end
 
 
-def _cuda_entries(source: Source, start: int, end: int) -> Iterator[tuple[str, int]]:
-    while (start := _find(source, (_CUDA_MAGIC,), start, end)) + _CUDA_CONTAINER.size <= end:
-        _, version, header_size, size = _CUDA_CONTAINER.unpack(source.read(start, _CUDA_CONTAINER.size))
+def _cuda_entries(reader: Reader, start: int, end: int) -> Iterator[tuple[str, int]]:
+    while (start := _find(reader, (_CUDA_MAGIC,), start, end)) + _CUDA_CONTAINER.size <= end:
+        _, version, header_size, size = _CUDA_CONTAINER.unpack(reader.read(start, _CUDA_CONTAINER.size))
         container_end = start + header_size + size
         if version != 1 or header_size < _CUDA_CONTAINER.size or container_end > end:
             start += len(_CUDA_MAGIC)
             continue
         start += header_size
         while start + _CUDA_ENTRY.size <= container_end:
-            kind, header_size, size, number, flags = _CUDA_ENTRY.unpack(source.read(start, _CUDA_ENTRY.size))
+            kind, header_size, size, number, flags = _CUDA_ENTRY.unpack(reader.read(start, _CUDA_ENTRY.size))
             if header_size < _CUDA_ENTRY.size or start + header_size + size > container_end:
                 break
             if kind in _CUDA_KINDS:
@@ -75,15 +79,15 @@ def _cuda_entries(source: Source, start: int, end: int) -> Iterator[tuple[str, i
         start = container_end
 
 
-def _hip_entries(source: Source, start: int, end: int) -> Iterator[tuple[str, int]]:
-    while (start := _find(source, (_HIP_MAGIC, _HIP_COMPRESSED_MAGIC), start, end)) < end:
-        head = source.read(start, min(_HIP_HEADER_BYTES, end - start))
+def _hip_entries(reader: Reader, start: int, end: int) -> Iterator[tuple[str, int]]:
+    while (start := _find(reader, (_HIP_MAGIC, _HIP_COMPRESSED_MAGIC), start, end)) < end:
+        head = reader.read(start, min(_HIP_HEADER_BYTES, end - start))
         if head.startswith(_HIP_MAGIC):
             entries = list(_bundle_entries(head))
             length = max((offset + size for _, offset, size in entries), default=0)
             yield from ((target, size) for target, _, size in entries if target and length <= end - start)
         else:
-            header, length = _open_compressed_bundle(source, head, start, end)
+            header, length = _open_compressed_bundle(reader, head, start, end)
             entries = list(_bundle_entries(header))
             # The targets are compressed together, so each is charged its share.
             total = sum(size for _, _, size in entries) or 1
@@ -106,7 +110,7 @@ def _bundle_entries(header: bytes) -> Iterator[tuple[str | None, int, int]]:
         yield target[0] if target else None, offset, size
 
 
-def _open_compressed_bundle(source: Source, head: bytes, start: int, end: int) -> tuple[bytes, int]:
+def _open_compressed_bundle(reader: Reader, head: bytes, start: int, end: int) -> tuple[bytes, int]:
     """The start of the bundle inside, and the length of the compressed one."""
     import zstandard  # 10 ms that only recent ROCm libraries need
 
@@ -116,10 +120,10 @@ def _open_compressed_bundle(source: Source, head: bytes, start: int, end: int) -
         return b"", 0
     payload = start + _HIP_COMPRESSED.size + sizes.size
     if version == 1:
-        stop = _find(source, (_HIP_COMPRESSED_MAGIC + b"\1\0",), payload, end)
+        stop = _find(reader, (_HIP_COMPRESSED_MAGIC + b"\1\0",), payload, end)
     else:
         stop = min(start + sizes.unpack_from(head, _HIP_COMPRESSED.size)[0], end)
-    packed = source.read(payload, max(0, min(stop - payload, MIB // 4)))
+    packed = reader.read(payload, max(0, min(stop - payload, MIB // 4)))
     try:
         if method == 0:
             return zlib_ng.decompressobj().decompress(packed, _HIP_HEADER_BYTES), stop - start

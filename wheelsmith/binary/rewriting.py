@@ -1,16 +1,17 @@
-"""Strips and edits ELF files. Each result is read back, so that what the loader would refuse is never written."""
+"""Edits and strips binaries. Each result is read back, so that what the loader would refuse is never written."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wheelsmith.binary.elf.editor import Edit, plan_edit, verify_edit
-from wheelsmith.binary.elf.facts import Facts, is_static
-from wheelsmith.binary.elf.faults import Fault, find_faults
-from wheelsmith.binary.elf.image import Image, Source
+from wheelsmith.binary.elf.editor import plan_edit, verify_edit
+from wheelsmith.binary.elf.facts import is_static
+from wheelsmith.binary.elf.faults import find_faults
+from wheelsmith.binary.elf.forwarder import build_forwarder
+from wheelsmith.binary.elf.image import Image
 from wheelsmith.binary.elf.strip import plan_strip
-from wheelsmith.blob import Blob, Edited, RopeReader
+from wheelsmith.binary.model import Edit, Facts
+from wheelsmith.blob import Blob, Edited, Memory, Reader, Rope, RopeReader
 from wheelsmith.errors import ElfError
-from wheelsmith.rope import Rope
 
 _RELINK = "Take the file as the linker wrote it: a tool that edited it since may have damaged it"
 
@@ -30,18 +31,23 @@ def stripped(name: str, blob: Blob) -> Blob:
         return _checked(blob, rope, RopeReader(rope, reader))
 
 
+def forwarder(name: str, library: Blob, library_name: str, search_path: str) -> Blob:
+    """A tiny library called `name` that only loads another, and so serves as that one's second name."""
+    with library.open() as reader:
+        return Memory(build_forwarder(reader, name, library_name, search_path))
+
+
 def ensure_loadable(name: str, facts: Facts) -> None:
     """Refuse a binary that is to be added as it is."""
     if facts.faults:
         raise ElfError(f"`{name}` would not load: it {facts.faults[0].value}", hint=_RELINK)
 
 
-def _checked(blob: Blob, rope: Rope, result: Source) -> Blob:
+def _checked(blob: Blob, rope: Rope, result: Reader) -> Blob:
     if rope.parts == [range(blob.size)]:
         return blob
     image = Image(result)
-    fault: Fault | None = next(find_faults(image, is_static(image)), None)
-    if fault:
+    if fault := next(find_faults(image, is_static(image)), None):
         raise ElfError(f"it would not load, as it {fault.value}", hint=_RELINK)
     return Edited(blob, rope.parts)
 

@@ -4,7 +4,7 @@ import time
 from typing import TYPE_CHECKING
 
 from wheelsmith.cli.terminal import shortened
-from wheelsmith.run import Progress
+from wheelsmith.results import Progress
 
 if TYPE_CHECKING:
     import rich.progress

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from wheelsmith.options.kinds import Flag, Label, Location, Locations, Number, Options, Text, Texts
-from wheelsmith.run import Progress
+from wheelsmith.results import Progress
 
 GENERAL, OUTPUT, IDENTITY, METADATA = ("General", "Output", "Name, version and tags", "Requirements and metadata")
 STACK, LIBRARIES, PLATFORM, FILES, RULES = "GPU stack", "Libraries", "Platform tag", "Files", "Rules"

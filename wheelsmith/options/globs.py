@@ -51,7 +51,7 @@ def split_list(texts: Iterable[str]) -> list[str]:
     return [item for text in texts for item in re.split(r"[,;\s]+", text) if item]
 
 
-class PatternUse:
+class GlobUse:
     """Remembers which patterns matched, so that one which fits any wheel of a set counts as used."""
 
     def __init__(self) -> None:

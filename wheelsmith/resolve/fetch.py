@@ -9,7 +9,6 @@ from pathlib import Path
 from wheelsmith.errors import ToolError
 from wheelsmith.platforms.linux.policy import policies
 from wheelsmith.run import Run
-from wheelsmith.tools import run_tool
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
@@ -28,7 +27,7 @@ def download(requirement: str, architecture: str, folder: Path, run: Run) -> Pat
     tags += [f"manylinux2014_{architecture}", f"linux_{architecture}"]
     # Only wheels: pip would run an sdist's code to learn its metadata.
     options = ["--quiet", "--no-input", "--no-deps", "--only-binary=:all:", f"--dest={folder}"]
-    status, output = run_tool([*pip, "download", *options, *(f"--platform={tag}" for tag in tags), requirement], run)
+    status, output = run.call([*pip, "download", *options, *(f"--platform={tag}" for tag in tags), requirement])
     wheels = sorted(folder.glob("*.whl"))
     if status or not wheels:
         last_lines = [_CREDENTIALS.sub("", line)[:300] for line in output.strip().splitlines()[-2:]]

@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 from wheelsmith.places import Candidate, Folder
 from wheelsmith.run import Run
-from wheelsmith.tools import run_tool
 from wheelsmith.wheel.sbom import purl
 
 _LICENCE = re.compile(r"(licen[cs]e|eula|copying|notice)[\w.-]*", re.IGNORECASE)
@@ -79,7 +78,7 @@ def _origin(kind: str, name: str, version: str, licences: list[Path]) -> Origin:
 def _deb_packages(paths: list[str], run: Run) -> dict[str, Origin]:
     # With /lib merged into /usr/lib, the database may know a file under either.
     spellings = {spelling: path for path in paths for spelling in (path, path.removeprefix("/usr"))}
-    _, listing = run_tool(["dpkg-query", "--search", *spellings], run)
+    _, listing = run.call(["dpkg-query", "--search", *spellings])
     owners = {
         spellings[path]: package
         for package, path in re.findall(r"^([a-z0-9][\w.+:-]*): (/.*)$", listing, re.MULTILINE)
@@ -87,7 +86,7 @@ def _deb_packages(paths: list[str], run: Run) -> dict[str, Origin]:
     }
     if not owners:
         return {}
-    _, listing = run_tool(["dpkg-query", "--show", "--showformat=${Package} ${Version}\n", *owners.values()], run)
+    _, listing = run.call(["dpkg-query", "--show", "--showformat=${Package} ${Version}\n", *owners.values()])
     versions = dict(re.findall(r"^(\S+) (\S+)$", listing, re.MULTILINE))
     names = {path: package.partition(":")[0] for path, package in owners.items()}
     return {
@@ -100,13 +99,13 @@ def _deb_packages(paths: list[str], run: Run) -> dict[str, Origin]:
 def _rpm_packages(paths: list[str], run: Run) -> dict[str, Origin]:
     origins = {}
     for path in paths:
-        status, listing = run_tool(["rpm", "-qf", "--queryformat", "%{NAME} %{VERSION}-%{RELEASE}\n", path], run)
+        status, listing = run.call(["rpm", "-qf", "--queryformat", "%{NAME} %{VERSION}-%{RELEASE}\n", path])
         if not status and (found := re.search(r"^(\S+) (\S+)$", listing, re.MULTILINE)):
             origins[path] = _origin("rpm", found[1], found[2], sorted(Path("/usr/share/licenses", found[1]).glob("*")))
     return origins
 
 
 def _apk_packages(paths: list[str], run: Run) -> dict[str, Origin]:
-    _, listing = run_tool(["apk", "info", "--who-owns", *paths], run)
+    _, listing = run.call(["apk", "info", "--who-owns", *paths])
     owned = re.findall(r"^(/\S+) is owned by (\S+)-(\d\S*-r\d+)$", listing, re.MULTILINE)
     return {path: _origin("apk", name, version, []) for path, name, version in owned}

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wheelsmith.binary.elf.facts import Facts
+from wheelsmith.binary.model import Facts
 from wheelsmith.blob import Blob
 from wheelsmith.errors import OptionError
 from wheelsmith.places import Candidate, Folder, Place, Tree, WheelPlace

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelsmith.binary.elf.editor import Edit
-from wheelsmith.binary.elf.facts import Facts
+from wheelsmith.binary.model import Edit, Facts
 from wheelsmith.binary.rewriting import edited, ensure_loadable
 from wheelsmith.blob import DiskFile
 from wheelsmith.errors import OptionError

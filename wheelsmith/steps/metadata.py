@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import WriteOptions
-from wheelsmith.options.globs import PatternUse, split_pair
+from wheelsmith.options.globs import GlobUse, split_pair
 from wheelsmith.options.kinds import did_you_mean
 from wheelsmith.steps.identity import Renamer, identity_of
 from wheelsmith.steps.version_files import with_version_files
@@ -24,7 +24,7 @@ _EXACT_PIN = re.compile(r"(===?\s*)([0-9vV][\w.!+-]*)(?![\w.!+*-])")
 
 
 class Identity:
-    def __init__(self, options: WriteOptions, wheels: Sequence[Wheel], use: PatternUse) -> None:
+    def __init__(self, options: WriteOptions, wheels: Sequence[Wheel], use: GlobUse) -> None:
         self._options, self._use = options, use
         self.renamer = Renamer(options)
         self._renames = [(wheel.name, self.renamer.renamed(wheel.name)) for wheel in wheels]

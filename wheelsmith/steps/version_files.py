@@ -9,7 +9,7 @@ from packaging.version import Version
 from wheelsmith.blob import Memory
 from wheelsmith.errors import OptionError
 from wheelsmith.limits import MIB
-from wheelsmith.options.globs import PatternUse
+from wheelsmith.options.globs import GlobUse
 from wheelsmith.results import Change
 from wheelsmith.wheel.draft import Plan
 from wheelsmith.wheel.reader import read_text
@@ -85,7 +85,7 @@ def _as_tuple(version: Version) -> bytes:
     return repr((*version.release, *suffixes, *([version.local] if version.local else []))).encode()
 
 
-def with_version_files(plan: Plan, patterns: tuple[str, ...], use: PatternUse) -> Plan:
+def with_version_files(plan: Plan, patterns: tuple[str, ...], use: GlobUse) -> Plan:
     old, new = plan.source.name.version, plan.name.version
     rewriter = _Rewriter(old, plan.source.metadata.value("Version") or str(old), new)
     own = f"{plan.source.dist_info}/"

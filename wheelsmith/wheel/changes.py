@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from wheelsmith.binary.elf.facts import Linkage
+from wheelsmith.binary.model import Linkage
 from wheelsmith.results import Change
 from wheelsmith.wheel import requirements
 from wheelsmith.wheel.headers import Headers

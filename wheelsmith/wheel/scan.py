@@ -8,9 +8,10 @@ from io import BufferedReader
 from typing import NamedTuple
 
 from wheelsmith import limits
-from wheelsmith.binary.elf.facts import Facts, read_facts
+from wheelsmith.binary.elf.facts import read_facts
 from wheelsmith.binary.elf.records import MAGIC
 from wheelsmith.binary.fatbin import gpu_targets
+from wheelsmith.binary.model import Facts
 from wheelsmith.blob import CHUNK, Blob, Memory, Reader
 from wheelsmith.errors import ElfError, InvalidWheelError, LimitError
 from wheelsmith.run import Run

@@ -21,6 +21,8 @@ AVAILABLE = hasattr(_library, "zng_inflateInit2")
 
 
 class _Stream(ctypes.Structure):
+    """zlib-ng's `zng_stream`."""
+
     _fields_ = (
         ("next_in", c_char_p), ("avail_in", c_uint32), ("total_in", c_size_t),
         ("next_out", c_void_p), ("avail_out", c_uint32), ("total_out", c_size_t),
@@ -30,6 +32,8 @@ class _Stream(ctypes.Structure):
 
 
 class BlockEnd(NamedTuple):
+    """Where a deflate block ends: in bits of the compressed stream, and in bytes of the content."""
+
     packed_bit: int
     offset: int
     final: bool

@@ -18,7 +18,7 @@ _BLOCK_HEADER_BITS = 3
 
 
 def compress_chunk(data: bytes, level: int | None, last: bool) -> bytes:
-    """The result ends the stream if `last`, and otherwise ends on a byte, ready for another block."""
+    """Deflate a chunk. The result ends the stream if `last`, and otherwise ends on a byte, ready for the next."""
     if level is None and _looks_dense(data):
         quick = isal_zlib.compressobj(_ISAL_LEVEL, wbits=-15)
         packed = quick.compress(data) + quick.flush(isal_zlib.Z_FINISH if last else isal_zlib.Z_SYNC_FLUSH)
@@ -42,7 +42,7 @@ def _looks_dense(data: bytes) -> bool:
 
 
 def _reopen(finished: bytes) -> bytes:
-    """libdeflate always ends its stream: unmark the final block, and pad to a byte with an empty one."""
+    """Make a finished stream continuable, as libdeflate cannot: unmark its final block, and pad it to a byte."""
     ends = [blocks.BlockEnd(0, 0, False)]
     for _ in blocks.inflate_blocks([finished], ends.append):
         pass

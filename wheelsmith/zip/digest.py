@@ -19,6 +19,8 @@ _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
 class Digest(NamedTuple):
+    """What the zip directory and RECORD must say of some content. `sha256` is in the form of RECORD."""
+
     size: int
     crc: int
     sha256: str
@@ -29,7 +31,7 @@ class Digest(NamedTuple):
 
 
 def encode_hash(digest: bytes) -> str:
-    """URL-safe base64 without padding. Hashes are kept in this form because RECORD has them so."""
+    """Write a hash as RECORD does: in URL-safe base64 without padding."""
     return b2a_base64(digest).translate(_URL_SAFE, b"=\n").decode()
 
 
@@ -38,7 +40,7 @@ def sha256_of(data: bytes) -> str:
 
 
 def digest_of(chunks: Iterable[bytes], expected_size: int, run: Run) -> Digest:
-    """A large stream is hashed on a second thread, so that one huge library keeps two cores busy."""
+    """Digest a stream. A large one is hashed on a second thread, so that one huge library keeps two cores busy."""
     sha256, crc, size = hashlib.sha256(), 0, 0
     overlap = run.jobs > 1 and expected_size >= _WORTH_A_THREAD
     pending: deque[Future[None]] = deque()

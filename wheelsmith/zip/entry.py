@@ -26,12 +26,16 @@ _MOST_CHECKPOINTS = 48
 
 
 class _Checkpoint(NamedTuple):
+    """An inflater's state at some offset, from which a later read can resume."""
+
     offset: int
     packed_offset: int
     inflater: Any
 
 
 class Entry(Blob):
+    """A file in a zip archive, as a blob of its unpacked content. `is_verified` says that its CRC was right."""
+
     __slots__ = (
         "checkpoints", "crc", "file", "header_offset", "is_verified", "method", "mode", "name", "packed_size", "size",
         "time",
@@ -47,6 +51,7 @@ class Entry(Blob):
         self.is_verified = False
 
     def damaged(self, why: object) -> InvalidWheelError:
+        """The error to raise for damage to this entry."""
         self.file.ensure_unchanged()
         return InvalidWheelError(
             f"`{self.name}` in `{self.file.path.name}` is damaged: {why}", hint="Build or download the wheel again"
@@ -65,13 +70,14 @@ class Entry(Blob):
         header = handle.read(LOCAL.size)
         if len(header) < LOCAL.size or header[:4] != LOCAL_MAGIC:
             raise self.damaged("its local header is missing")
-        skipped = header[26] + header[28] + (header[27] + header[29] << 8)
-        start = self.header_offset + LOCAL.size + skipped
+        name_length, extra_length = LOCAL.unpack(header)[-2:]
+        start = self.header_offset + LOCAL.size + name_length + extra_length
         if start + self.packed_size > self.file.size:
             raise self.damaged("it runs past the end of the file")
         return handle.seek(start)
 
     def open_packed(self) -> FileRange:
+        """A reader of the compressed bytes."""
         handle = self.file.handle()
         try:
             return FileRange(self.file, handle, self.seek_payload(handle), self.packed_size)
@@ -88,7 +94,7 @@ class Entry(Blob):
         return data
 
     def read_small(self, handle: BufferedReader) -> bytes:
-        """As `read_all`, through a handle that many members share: most of a wheel's members go this way."""
+        """Like `read_all`, through a handle that many entries share. Most members of a wheel are read this way."""
         if self.method != DEFLATED or self.packed_size > 2 * SMALL:
             return self.read_all()
         self.seek_payload(handle)
@@ -101,7 +107,7 @@ class Entry(Blob):
         return data
 
     def peek(self, handle: BufferedReader, size: int) -> bytes:
-        """The first few bytes, at the least cost."""
+        """Read the first few bytes, at the least cost."""
         if self.method == DEFLATED:
             self.seek_payload(handle)
             try:

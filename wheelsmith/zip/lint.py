@@ -1,4 +1,4 @@
-"""What PyPI and uv, which read a zip file front to back, refuse."""
+"""Finds what PyPI and uv, which read a zip file front to back, refuse in its framing."""
 
 import re
 from collections import Counter
@@ -17,7 +17,7 @@ _ZIP64_EXTRA_LENGTHS = (0, 8, 16, 24, 28)
 
 
 def framing_faults(file: DiskFile) -> Iterator[tuple[str, str | None]]:
-    """Each fault, with the member that has it."""
+    """Describe each fault, and name the member that has it, if any does."""
     with file.open() as reader:
         directory = locate_directory(reader)
         records = sorted(central_records(file, reader, directory), key=lambda record: record[0].header_offset)

@@ -25,16 +25,19 @@ _WORTH_SHARING = CHUNK // 16
 
 
 def is_copyable(blob: Blob) -> bool:
+    """Whether a blob's compressed bytes can go into a wheel as they are."""
     return type(blob) is Entry and blob.method in (STORED, DEFLATED)
 
 
 class Packer:
+    """Writes the members of one archive. Writes wait in a queue, so that their order never depends on the threads."""
+
     def __init__(self, path: Path, output: BinaryIO, level: int | None, written: Written, run: Run) -> None:
-        self._path, self._output, self._level, self._written, self._run = (path, output, level, written, run)
+        self._path, self._output, self._level, self._written, self._run = path, output, level, written, run
         self._zip = ZipWriter(output)
-        self._steps: deque[Callable[[], object]] = deque()
+        self._writes: deque[Callable[[], object]] = deque()
         self._chunks_ahead = 0
-        self._source: tuple[DiskFile, BufferedReader] | None = None
+        self._input: tuple[DiskFile, BufferedReader] | None = None
         self._open = ExitStack()
         self._buffer = memoryview(bytearray(CHUNK))
 
@@ -44,31 +47,32 @@ class Packer:
     def copy(self, name: str, execute_bits: int, time: int, entry: Entry) -> None:
         """Add a member with the compressed bytes that it has."""
         header = Header(name, execute_bits, time, entry.method, entry.crc, entry.size)
-        if self._steps:
-            self._steps.append(partial(self._copy_entry, header, entry))
+        if self._writes:
+            self._writes.append(partial(self._copy_entry, header, entry))
         else:
             self._copy_entry(header, entry)
 
     def compress(self, name: str, execute_bits: int, time: int, blob: Blob, recipe: Recipe) -> None:
+        """Add a member by its recipe: kept pieces are copied, and fresh ones deflated."""
         stored = self._level == 0 and not any(isinstance(piece, Kept) for piece in recipe.pieces)
         header = Header(name, execute_bits, time, STORED if stored else DEFLATED, recipe.digest.crc, blob.size)
-        self._steps.append(partial(self._zip.begin, header))
+        self._writes.append(partial(self._zip.begin, header))
         if recipe in self._written:
-            self._steps.append(partial(self._copy_written, *self._written[recipe]))
+            self._writes.append(partial(self._copy_written, *self._written[recipe]))
         else:
             self._queue_pieces(blob, recipe, stored)
-        self._steps.append(partial(self._end, header, recipe))
+        self._writes.append(partial(self._end, header, recipe))
 
     def finish(self) -> None:
-        while self._steps:
-            self._steps.popleft()()
+        while self._writes:
+            self._writes.popleft()()
         self._zip.finish()
 
     def _queue_pieces(self, blob: Blob, recipe: Recipe, stored: bool) -> None:
         with blob.open() as reader:
             for piece in recipe.pieces:
                 if isinstance(piece, Kept):
-                    self._steps.append(partial(self._copy_piece, piece))
+                    self._writes.append(partial(self._copy_piece, piece))
                     continue
                 for start in range(piece.start, piece.end, CHUNK) or [piece.start]:
                     end = min(start + CHUNK, piece.end)
@@ -80,10 +84,10 @@ class Packer:
                         self._queue_chunk(packed.result, len(data))
 
     def _queue_chunk(self, packed: Callable[[], bytes], size: int) -> None:
-        self._steps.append(partial(self._write_chunk, packed, size))
+        self._writes.append(partial(self._write_chunk, packed, size))
         self._chunks_ahead += 1
         while self._chunks_ahead > min(6 * self._run.jobs, _MOST_CHUNKS_AHEAD):
-            self._steps.popleft()()
+            self._writes.popleft()()
 
     def _write_chunk(self, packed: Callable[[], bytes], size: int) -> None:
         self._zip.write(packed())
@@ -96,10 +100,10 @@ class Packer:
             self._written[recipe] = self._path, payload
 
     def _handle(self, file: DiskFile) -> BufferedReader:
-        if self._source is None or self._source[0] is not file:
+        if self._input is None or self._input[0] is not file:
             self._open.close()
-            self._source = file, self._open.enter_context(file.handle(CHUNK // 4))
-        return self._source[1]
+            self._input = file, self._open.enter_context(file.handle(CHUNK // 4))
+        return self._input[1]
 
     def _copy_entry(self, header: Header, entry: Entry) -> None:
         handle = self._handle(entry.file)

@@ -1,7 +1,6 @@
-"""Reads a zip file's central directory. Lenient where installers are: framing.py is the strict one."""
+"""Reads the central directory of a zip file. It is lenient where installers are; lint.py is the strict one."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -31,6 +30,7 @@ def _damaged(why: str) -> InvalidWheelError:
 
 
 def locate_directory(reader: Reader) -> Directory:
+    """Find the central directory by the records at the end of the file."""
     tail_offset = max(0, reader.size - _LONGEST_END)
     tail = reader.read(tail_offset, _LONGEST_END)
     found = tail.rfind(zip_.END_MAGIC, 0, max(0, len(tail) - END.size + len(zip_.END_MAGIC)))
@@ -54,7 +54,7 @@ def locate_directory(reader: Reader) -> Directory:
 
 
 def central_records(file: DiskFile, reader: Reader, directory: Directory) -> Iterator[tuple[Entry, int, int]]:
-    """Each entry with its flags and the length of its comment."""
+    """Read each entry, with its flags and the length of its comment."""
     table = reader.read(directory.offset, directory.size)
     position, last = 0, len(table) - CENTRAL.size
     while position <= last:
@@ -80,7 +80,7 @@ def central_records(file: DiskFile, reader: Reader, directory: Directory) -> Ite
 
 
 def read_entries(file: DiskFile) -> list[Entry]:
-    """All entries, directories included, in the order of the central directory."""
+    """Read and check all entries, folders included, in the order of the central directory."""
     entries = []
     with file.open() as reader:
         directory = locate_directory(reader)
@@ -102,7 +102,7 @@ def read_entries(file: DiskFile) -> list[Entry]:
 
 def _ensure_disjoint(entries: list[Entry], directory: Directory) -> None:
     ordered = sorted(entries, key=attrgetter("header_offset"))
-    for entry, following in pairwise([*ordered, None]):
-        limit = following.header_offset if following else directory.offset
-        if entry and entry.header_offset + LOCAL.size + entry.packed_size > limit:
+    starts = [*(entry.header_offset for entry in ordered), directory.offset]
+    for entry, next_start in zip(ordered, starts[1:], strict=True):
+        if entry.header_offset + LOCAL.size + entry.packed_size > next_start:
             raise entry.damaged("it overlaps what follows it")

@@ -27,7 +27,7 @@ _DEFLATE_COST = 10
 
 
 class Kept(NamedTuple):
-    """A range of an entry's compressed bytes."""
+    """A range of an entry's compressed bytes, to copy as it is."""
 
     entry: Entry
     start: int
@@ -35,15 +35,22 @@ class Kept(NamedTuple):
 
 
 class Fresh(NamedTuple):
-    """A range of the content, to deflate."""
+    """A range of the new content, to deflate."""
 
     start: int
     end: int
 
 
 class Recipe(NamedTuple):
+    """A blob's digest, and the pieces that its compressed form is put together from."""
+
     digest: Digest
     pieces: tuple[Kept | Fresh, ...]
+
+
+def recipe_of(blob: Blob, run: Run) -> Recipe:
+    """The blob's recipe, made once in a run: the SBOM needs its digest, and the writer its pieces."""
+    return run.once((Recipe, blob), lambda: make_recipe(blob, run))
 
 
 def make_recipe(blob: Blob, run: Run) -> Recipe:
@@ -146,6 +153,7 @@ def _worthwhile_reach(blob: Edited) -> int:
 
 
 def _pieces(blob: Edited, entry: Entry, cuts: dict[int, int]) -> Iterator[Kept | Fresh]:
+    """Keep, of each range of the original, what lies between its first and last usable cut. The rest is fresh."""
     offsets = list(cuts)
     done = end = 0
     for part in blob.rope.parts:

@@ -14,6 +14,8 @@ _VERSION, _VERSION_64, _UNIX = 20, 45, 3 << 8
 
 
 class Header(NamedTuple):
+    """What a member's local and central headers say, but for its compressed size."""
+
     name: str
     execute_bits: int
     time: int
@@ -23,6 +25,8 @@ class Header(NamedTuple):
 
 
 class ZipWriter:
+    """Writes one archive from front to back, and its central directory at the end."""
+
     def __init__(self, output: BinaryIO) -> None:
         self._output = output
         self._central = bytearray()

@@ -1,28 +1,19 @@
 """Changes names and search paths in an ELF file, by a few overwrites and insertions."""
 
 import struct
-from collections.abc import Mapping
-from typing import NamedTuple
 
 from wheelsmith.binary.elf import records as elf
-from wheelsmith.binary.elf.facts import Linkage, dynamic_names, has_executable_stack, is_static, read_linkage
-from wheelsmith.binary.elf.image import Image, Source, encode
+from wheelsmith.binary.elf.facts import dynamic_names, has_executable_stack, is_static, read_linkage
+from wheelsmith.binary.elf.image import Image, encode
 from wheelsmith.binary.elf.layout import Layout
 from wheelsmith.binary.elf.records import Dynamic
+from wheelsmith.binary.model import Edit, Linkage
+from wheelsmith.blob import Reader, Rope
 from wheelsmith.errors import ElfError
-from wheelsmith.rope import Rope
-
-
-class Edit(NamedTuple):
-    """`linkage` is what the dynamic section must say. `renamed` tells which version needs follow a new name."""
-
-    linkage: Linkage
-    renamed: Mapping[str, str]
-    clear_execstack: bool = False
 
 
 class _Strings:
-    """Linkers let strings share their ends, so the table is only ever appended to."""
+    """The string table as it grows. Linkers let strings share their ends, so it is only ever appended to."""
 
     def __init__(self, image: Image, known: dict[int, str]) -> None:
         self._size = len(image.string_table)
@@ -47,9 +38,9 @@ class _Strings:
         return self._size + len(self.added) - len(wanted) - 1
 
 
-def plan_edit(source: Source, edit: Edit) -> Rope:
-    """The file with the edit made."""
-    image = Image(source)
+def plan_edit(reader: Reader, edit: Edit) -> Rope:
+    """Describe the file with the edit made."""
+    image = Image(reader)
     if is_static(image) or not image.string_table:
         raise ElfError("it is not dynamically linked")
     layout = Layout(image)
@@ -74,9 +65,9 @@ def plan_edit(source: Source, edit: Edit) -> Rope:
         raise ElfError("its address space has no room for another segment") from error
 
 
-def verify_edit(source: Source, edit: Edit) -> None:
+def verify_edit(reader: Reader, edit: Edit) -> None:
     """Read the edited file back, and compare it with what was asked."""
-    image = Image(source)
+    image = Image(reader)
     need_files = image.strings(need.file for _, need, _ in image.version_needs).values()
     stale = set(need_files) & set(edit.renamed) - set(edit.renamed.values())
     if read_linkage(image) != edit.linkage or stale or (edit.clear_execstack and has_executable_stack(image)):

@@ -1,13 +1,14 @@
-"""What the loader and the platform policies need to know about an ELF file."""
+"""Reads the facts of an ELF file."""
 
-import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from wheelsmith.binary.elf import records as elf
-from wheelsmith.binary.elf.faults import Fault, find_faults
-from wheelsmith.binary.elf.image import Image, Source, decode
-from wheelsmith.binary.elf.symbols import Imports, read_imports
+from wheelsmith.binary.elf.faults import find_faults
+from wheelsmith.binary.elf.image import Image, decode
+from wheelsmith.binary.elf.symbols import read_imports
+from wheelsmith.binary.model import Facts, Linkage
+from wheelsmith.binary.names import is_loader
+from wheelsmith.blob import Reader
 from wheelsmith.errors import ElfError
 
 # (e_machine, bits, little-endian), named as in platform tags.
@@ -32,49 +33,22 @@ _ARCHITECTURES = {
 }
 _NT_GNU_PROPERTY, _X86_ISA_NEEDED = 5, 0xC0008002
 _ARM_EABI_VERSION, _ARM_EABI_5, _ARM_SOFT_FLOAT = 0xFF000000, 0x05000000, 0x200
-LOADER_NAME = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d|ld\.so\.1|ld-musl-\w+\.so\.1")
 _LONGEST_NOTES = 1 << 16
 _NAME_TAGS = (elf.DT_NEEDED, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH)
 
 
-class Linkage(NamedTuple):
-    """The names in the dynamic section. A search path is None when its tag is absent."""
-
-    soname: str | None
-    needed: tuple[str, ...]
-    rpath: tuple[str, ...] | None
-    runpath: tuple[str, ...] | None
-
-    @property
-    def search_path(self) -> tuple[str, ...]:
-        """RUNPATH makes the loader ignore RPATH."""
-        return self.runpath if self.runpath is not None else self.rpath or ()
-
-
-class Facts(NamedTuple):
-    architecture: str
-    is_static: bool
-    is_library: bool
-    interpreter: str | None
-    linkage: Linkage
-    imports: Imports
-    executable_stack: bool
-    faults: tuple[Fault, ...]
-    packed_relocations: bool
-    isa_level: int
-
-
-def read_facts(source: Source) -> Facts | None:
-    """None for ELF files that no loader takes: object files, core dumps, debug files and GPU code."""
-    image = Image(source)
+def read_facts(reader: Reader) -> Facts | None:
+    """Read the facts, or return None for what no loader takes: object files, core dumps, debug files and GPU code."""
+    image = Image(reader)
     header, formats = image.header, image.formats
     architecture = _ARCHITECTURES.get((header.machine, formats.bits, formats.little_endian))
     if architecture is None or header.type not in (elf.ET_EXEC, elf.ET_DYN) or _is_debug_file(image):
         return None
-    if any(load.filesz and load.offset + load.filesz > source.size for load in image.loads):
+    if any(load.filesz and load.offset + load.filesz > reader.size for load in image.loads):
         raise ElfError("it is truncated: a segment lies past the end of the file")
     interpreter = image.segment(elf.PT_INTERP)
     interpreter_path = decode(image.read(interpreter.offset, interpreter.filesz).rstrip(b"\0")) if interpreter else None
+    # Read in the order of the file: in a compressed member, going back costs a second pass.
     isa_level = _isa_level(image) if architecture == "x86_64" else 1
     linkage = read_linkage(image)
     static = is_static(image)
@@ -102,7 +76,7 @@ def is_static(image: Image) -> bool:
         return True
     if image.segment(elf.PT_INTERP) or elf.DT_NEEDED in image.tags:
         return False
-    return _is_marked_as_program(image) or bool(LOADER_NAME.fullmatch(read_linkage(image).soname or ""))
+    return _is_marked_as_program(image) or is_loader(read_linkage(image).soname or "")
 
 
 def _is_marked_as_program(image: Image) -> bool:
@@ -117,6 +91,7 @@ def _is_soft_float(image: Image) -> bool:
 
 
 def dynamic_names(image: Image) -> dict[int, str]:
+    """The names that the dynamic section refers to, by their offset in the string table."""
     return image.strings(entry.val for entry in image.dynamic if entry.tag in _NAME_TAGS)
 
 
@@ -165,7 +140,7 @@ def _isa_level(image: Image) -> int:
 def _gnu_properties(image: Image) -> Iterator[bytes]:
     holders = [s for s in image.segments if s.type in (elf.PT_GNU_PROPERTY, elf.PT_NOTE) and s.align == 8]
     for segment in holders[:4]:
-        notes, position = image.source.read(segment.offset, min(segment.filesz, _LONGEST_NOTES)), 0
+        notes, position = image.reader.read(segment.offset, min(segment.filesz, _LONGEST_NOTES)), 0
         while position + 16 <= len(notes):
             name_size, size, kind = image.formats.numbers("I", notes[position : position + 12])
             start = elf.align_up(position + 12 + name_size, 8)

@@ -4,12 +4,12 @@
 """
 
 from collections.abc import Iterator
-from enum import Enum
 from itertools import pairwise
 
 from wheelsmith.binary.elf import records as elf
 from wheelsmith.binary.elf.image import Image
 from wheelsmith.binary.elf.records import SMALLEST_PAGE, Segment, align_up
+from wheelsmith.binary.model import Fault
 
 # The tags whose value is an address that the loader reads at.
 _ADDRESS_TAGS = frozenset(
@@ -22,20 +22,8 @@ _READ_ONLY_DYNAMIC = (elf.EM_MIPS, elf.EM_RISCV)
 _OSABI, _OSABI_GNU = 7, 3
 
 
-class Fault(Enum):
-    """Each value completes a sentence about the file."""
-
-    MISALIGNED = "has a segment whose offset and address disagree"
-    OVERFULL = "has a segment that is larger in the file than in memory"
-    OVERLAP = "has segments that overlap in memory, or are out of order"
-    HEADERS = "has program headers that are not in memory where the loader reads them"
-    DYNAMIC = "has a dynamic section that is not in memory as its header says"
-    TABLE = "points at a table that no segment holds"
-    INTERPRETER = "has no valid path for its interpreter"
-    STATIC_PATH = "is statically linked and has a search path, so it crashes at start"
-
-
 def find_faults(image: Image, is_static: bool) -> Iterator[Fault]:
+    """Yield each fault of the file, the plainest first."""
     if any((load.vaddr - load.offset) % max(load.align, SMALLEST_PAGE) for load in image.loads):
         yield Fault.MISALIGNED
     if any(load.filesz > load.memsz for load in image.loads):
@@ -50,7 +38,7 @@ def find_faults(image: Image, is_static: bool) -> Iterator[Fault]:
         yield Fault.TABLE
     # Some libraries, such as QtCore, can also be run. Loading them does not read this path.
     interpreter = image.segment(elf.PT_INTERP) if elf.DT_SONAME not in image.tags else None
-    if interpreter and (interpreter.filesz < 2 or image.source.read(interpreter.end - 1, 1) != b"\0"):
+    if interpreter and (interpreter.filesz < 2 or image.reader.read(interpreter.end - 1, 1) != b"\0"):
         yield Fault.INTERPRETER
     # glibc's start-up code asserts that there is none. musl's, whose files are not marked as GNU's, ignores it.
     if is_static and image.header.ident[_OSABI] == _OSABI_GNU and image.tags.keys() & {elf.DT_RPATH, elf.DT_RUNPATH}:

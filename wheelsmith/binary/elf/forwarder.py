@@ -7,8 +7,9 @@ handle searches its dependencies too, so this serves as the second name.
 import struct
 
 from wheelsmith.binary.elf import records as elf
-from wheelsmith.binary.elf.image import Image, Source, encode
+from wheelsmith.binary.elf.image import Image, encode
 from wheelsmith.binary.elf.records import Dynamic, Section, Segment, align_up
+from wheelsmith.blob import Reader
 
 _SECTION_NAMES = (".hash", ".dynsym", ".dynstr", ".dynamic", ".shstrtab")
 _ALIGNMENT = 1 << 16
@@ -22,11 +23,11 @@ def _string_table(*texts: str) -> tuple[bytes, list[int]]:
     return table, indexes
 
 
-def build_forwarder(model: Source, name: str, target: str, search_path: str) -> bytes:
-    """A library called `name`, for the same machine as `model`, that loads `target` from `search_path`."""
+def build_forwarder(model: Reader, name: str, library: str, search_path: str) -> bytes:
+    """A library called `name`, for the same machine as `model`, that loads `library` from `search_path`."""
     image = Image(model)
     formats = image.formats
-    strings, (soname, needed, rpath) = _string_table(name, target, search_path)
+    strings, (soname, needed, rpath) = _string_table(name, library, search_path)
     section_names, name_indexes = _string_table(*_SECTION_NAMES)
     word = "Q" if image.header.machine == elf.EM_S390 and formats.bits == 64 else "I"
     empty_hash = struct.pack(f"{formats.order}4{word}", 1, 1, 0, 0)

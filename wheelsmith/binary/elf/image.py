@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from wheelsmith import limits
 from wheelsmith.binary.elf import records as elf
 from wheelsmith.binary.elf.records import Codec, Dynamic, Record, Section, Segment, Vernaux, Verneed
+from wheelsmith.blob import Reader
 from wheelsmith.errors import ElfError
 
 _STRING_WINDOW = 64 * limits.KIB
@@ -17,7 +18,7 @@ Value = TypeVar("Value")
 
 
 class _lazy(Generic[Value]):
-    """Python 3.11's `cached_property` has one lock for all instances, so only one file could inflate at a time."""
+    """A cached property. Python 3.11's has one lock for all instances, so only one file could inflate at a time."""
 
     def __init__(self, compute: Callable[["Image"], Value]) -> None:
         self._compute = compute
@@ -25,12 +26,6 @@ class _lazy(Generic[Value]):
     def __get__(self, image: "Image", owner: type) -> Value:
         value = vars(image)[self._compute.__name__] = self._compute(image)
         return value
-
-
-class Source(Protocol):
-    size: int
-
-    def read(self, offset: int, size: int) -> bytes: ...
 
 
 def decode(name: bytes) -> str:
@@ -42,8 +37,10 @@ def encode(name: str) -> bytes:
 
 
 class Image:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    """An open ELF file. Each table is read when it is first asked for, and checked against the limits."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
         ident = self.read(0, 16)
         if ident[:4] != elf.MAGIC or ident[4] not in (1, 2) or ident[5] not in (1, 2):
             raise ElfError("it has no valid ELF header")
@@ -51,10 +48,10 @@ class Image:
         self.header = self.record(self.formats.header, 0)
 
     def read(self, offset: int, size: int) -> bytes:
-        if offset + size > self.source.size:
+        if offset + size > self.reader.size:
             raise ElfError("it is truncated: a table lies past the end of the file")
         limits.enforce("the size of an ELF table", size, limits.ELF_TABLE_BYTES)
-        return self.source.read(offset, size)
+        return self.reader.read(offset, size)
 
     def record(self, codec: Codec[Record], offset: int) -> Record:
         return codec.unpack(self.read(offset, codec.size))
@@ -77,18 +74,19 @@ class Image:
 
     @_lazy
     def sections(self) -> list[Section]:
-        """Empty if the table is absent or unusable, which the loader does not mind."""
+        """The section headers; none if their table is absent or unusable, which the loader does not mind."""
         header, codec = self.header, self.formats.section
-        if not header.shoff or header.shentsize != codec.size or header.shoff + codec.size > self.source.size:
+        if not header.shoff or header.shentsize != codec.size or header.shoff + codec.size > self.reader.size:
             return []
         count = header.shnum or self.record(codec, header.shoff).size
-        if header.shoff + count * codec.size > self.source.size:
+        if header.shoff + count * codec.size > self.reader.size:
             return []
         limits.enforce("the number of ELF sections", count, limits.ELF_SECTIONS)
         return self.table(codec, header.shoff, count)
 
     @_lazy
     def names_index(self) -> int | None:
+        """The index of the section that holds the names of the sections."""
         index = self.header.shstrndx
         if index == elf.SHN_XINDEX and self.sections:
             index = self.sections[0].link
@@ -118,6 +116,7 @@ class Image:
         return max([kernels, *(load.align for load in self.loads)])
 
     def offset_of(self, address: int) -> int:
+        """Where in the file the bytes at an address come from."""
         for load in self.loads:
             if load.vaddr <= address < load.vaddr + load.filesz:
                 return load.offset + address - load.vaddr
@@ -139,11 +138,12 @@ class Image:
 
     @_lazy
     def string_table(self) -> range:
+        """Where in the file the dynamic string table lies."""
         if elf.DT_STRTAB not in self.tags:
             return range(0)
         start = self.offset_of(self.tags[elf.DT_STRTAB])
         end = start + self.tags.get(elf.DT_STRSZ, 0)
-        if end > self.source.size:
+        if end > self.reader.size:
             raise ElfError("it is truncated: its string table lies past the end of the file")
         return range(start, end)
 
@@ -151,7 +151,7 @@ class Image:
         return dict(self.iter_strings(indexes, table))
 
     def iter_strings(self, indexes: Iterable[int], table: range | None = None) -> Iterator[tuple[int, str]]:
-        """Reads forward through small windows: the table may be huge and inside a compressed stream."""
+        """Read the strings at these offsets, in order and a window at a time: the table may be huge."""
         table = self.string_table if table is None else table
         table_size = table.stop - table.start
         window, window_start, total = b"", 0, 0
@@ -169,7 +169,7 @@ class Image:
             yield index, decode(window[index - window_start : end])
 
     def chain(self, codec: Codec[Record], offset: int) -> Iterator[tuple[int, Record]]:
-        """Records that each end in the distance to the next."""
+        """Follow records that each end in the distance to the next, and yield each with its offset."""
         for _ in range(limits.ELF_DYNAMIC_ENTRIES):
             record = self.record(codec, offset)
             yield offset, record

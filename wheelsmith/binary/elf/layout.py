@@ -17,9 +17,9 @@ from wheelsmith.binary.elf.unloaded import (
     merged,
     refuse_payload,
 )
+from wheelsmith.blob import Rope
 from wheelsmith.errors import ElfError
 from wheelsmith.limits import MIB
-from wheelsmith.rope import Rope
 
 # Tables that only a dynamic tag points at.
 _TABLE_TAGS = frozenset(
@@ -50,7 +50,7 @@ class Layout:
         self._section_names = b""
         self._overwrites: list[tuple[int, bytes]] = []
         self._new_headers: list[Segment] = []
-        self._output = Rope([range(image.source.size)])
+        self._output = Rope([range(image.reader.size)])
         # What to add to an offset in the growing segment to get its address.
         self._address_shift = 0
         self.dynamic = list(image.dynamic)
@@ -306,7 +306,7 @@ class Layout:
         """Put back what followed the loaded bytes."""
         image = self._image
         if not image.sections:
-            self._output.append(range(loaded_end, image.source.size))
+            self._output.append(range(loaded_end, image.reader.size))
             return
         following = [
             index

@@ -10,8 +10,6 @@ from operator import itemgetter
 from struct import Struct
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from elftools.elf.structs import ELFStructs
-
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN = 2, 3
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 1, 2, 3, 4, 6
@@ -32,6 +30,8 @@ SMALLEST_PAGE = 4096
 
 
 class FileHeader(NamedTuple):
+    """Elf_Ehdr."""
+
     ident: bytes
     type: int
     machine: int
@@ -49,6 +49,8 @@ class FileHeader(NamedTuple):
 
 
 class Segment(NamedTuple):
+    """Elf_Phdr: a program header."""
+
     type: int
     flags: int
     offset: int
@@ -65,6 +67,8 @@ class Segment(NamedTuple):
 
 
 class Section(NamedTuple):
+    """Elf_Shdr: a section header."""
+
     name: int
     type: int
     flags: int
@@ -87,11 +91,15 @@ class Section(NamedTuple):
 
 
 class Dynamic(NamedTuple):
+    """Elf_Dyn: an entry of the dynamic section."""
+
     tag: int
     val: int
 
 
 class Symbol(NamedTuple):
+    """Elf_Sym."""
+
     name: int
     info: int
     other: int
@@ -101,6 +109,8 @@ class Symbol(NamedTuple):
 
 
 class Verneed(NamedTuple):
+    """Elf_Verneed: a library from which symbol versions are needed."""
+
     version: int
     cnt: int
     file: int
@@ -109,6 +119,8 @@ class Verneed(NamedTuple):
 
 
 class Vernaux(NamedTuple):
+    """Elf_Vernaux: one of those versions."""
+
     hash: int
     flags: int
     other: int
@@ -117,6 +129,8 @@ class Vernaux(NamedTuple):
 
 
 class Verdef(NamedTuple):
+    """Elf_Verdef: a version that the file defines."""
+
     version: int
     flags: int
     ndx: int
@@ -131,6 +145,8 @@ _CODES = {1: "B", 2: "H", 4: "I", 8: "Q", 16: "16s"}
 
 
 class Codec(Generic[Record]):
+    """Packs and unpacks one kind of record, whose fields ELF32 and ELF64 may order differently."""
+
     def __init__(self, record: type[Record], layout: Any, order: str) -> None:
         widths = {field.name.partition("_")[2]: field.sizeof() for field in layout.subcons if field.sizeof()}
         self._record: type[Record] = record
@@ -151,7 +167,11 @@ class Codec(Generic[Record]):
 
 
 class Formats:
+    """The codecs for one ELF class and byte order."""
+
     def __init__(self, bits: int, little_endian: bool) -> None:
+        from elftools.elf.structs import ELFStructs  # 6 ms that a plain retag does not need
+
         layouts: Any = ELFStructs(little_endian, bits)
         layouts.create_basic_structs()
         layouts.create_advanced_structs()
@@ -167,6 +187,7 @@ class Formats:
         self.verdef = Codec(Verdef, layouts.Elf_Verdef, order)
 
     def numbers(self, code: str, data: bytes) -> tuple[int, ...]:
+        """Unpack as many numbers of one `struct` code as the data holds."""
         return Struct(f"{self.order}{len(data) // Struct('=' + code).size}{code}").unpack_from(data)
 
 

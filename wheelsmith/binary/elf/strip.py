@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 from wheelsmith.binary.elf import records as elf
-from wheelsmith.binary.elf.image import Image, Source, encode
+from wheelsmith.binary.elf.image import Image, encode
 from wheelsmith.binary.elf.records import Section
 from wheelsmith.binary.elf.symbols import last_section_with_exports
 from wheelsmith.binary.elf.unloaded import (
@@ -15,8 +15,8 @@ from wheelsmith.binary.elf.unloaded import (
     merged,
     refuse_payload,
 )
+from wheelsmith.blob import Reader, Rope
 from wheelsmith.errors import ElfError
-from wheelsmith.rope import Rope
 
 _DEBUG_PREFIXES = (b".debug", b".zdebug", b".gnu.debuglto_", b".stab", b".line\0", b".gdb_index\0")
 _INACTIVE = Section(0, elf.SHT_NULL, 0, 0, 0, 0, 0, 0, 0, 0)
@@ -38,12 +38,12 @@ def debug_sections(image: Image) -> set[int]:
     return dropped
 
 
-def plan_strip(source: Source) -> Rope:
+def plan_strip(reader: Reader) -> Rope:
     """The stripped file. The build ID and the debug link stay, so that a debugger can find a separate debug file."""
-    image = Image(source)
+    image = Image(reader)
     dropped = debug_sections(image)
     if not dropped:
-        return Rope([range(source.size)])
+        return Rope([range(reader.size)])
     refuse_payload(image)
     output = Rope()
     loaded = _append_loaded(output, image)

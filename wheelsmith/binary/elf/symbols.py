@@ -3,29 +3,16 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from wheelsmith.binary.elf import records as elf
 from wheelsmith.binary.elf.image import Image
+from wheelsmith.binary.model import Imports, VersionNeed
 from wheelsmith.errors import ElfError
 
 _LOCAL, _WEAK = 0, 2
 _VERSION_INDEX = 0x7FFF
 _WEAK_VERSION = 2
 _CHAIN_STEP = 4096
-
-
-class VersionNeed(NamedTuple):
-    library: str
-    version: str
-    symbols: tuple[str, ...]
-
-
-class Imports(NamedTuple):
-    """Weak imports are left out, except to name who asks for a version."""
-
-    versioned: tuple[VersionNeed, ...]
-    unversioned: tuple[str, ...]
 
 
 def read_imports(image: Image) -> Imports:
@@ -48,8 +35,11 @@ def read_imports(image: Image) -> Imports:
     by_version: defaultdict[int, list[str]] = defaultdict(list)
     for index, name, weak in undefined:
         version = versions[index] & _VERSION_INDEX if versions else 0
-        if version > 1 or not weak:
-            by_version[version if version > 1 else 0].append(sys.intern(names[name]))
+        # The indexes 0 and 1 both mean no version.
+        if version > 1:
+            by_version[version].append(sys.intern(names[name]))
+        elif not weak:
+            by_version[0].append(sys.intern(names[name]))
     versioned = tuple(
         VersionNeed(names[file], names[aux.name], tuple(by_version[aux.other & _VERSION_INDEX]) if aux.other else ())
         for file, aux in needs
@@ -109,7 +99,7 @@ def _dynamic_symbols(image: Image) -> bytes:
 
 
 def _count(image: Image, address: int) -> int:
-    """Nothing that the loader reads gives the number of symbols; failing a section, the hash table implies it."""
+    """Count the dynamic symbols. Nothing that the loader reads says; failing a section, the hash table implies it."""
     for section in image.sections:
         if section.type == elf.SHT_DYNSYM and section.addr == address:
             return section.size // image.formats.symbol.size
@@ -129,7 +119,7 @@ def _count_by_gnu_hash(image: Image, offset: int) -> int:
     if index < first_hashed:
         return first_hashed
     last_chain = buckets + 4 * (bucket_count + index - first_hashed)
-    for length, link in enumerate(image.formats.numbers("I", image.source.read(last_chain, 4 * _CHAIN_STEP)), 1):
+    for length, link in enumerate(image.formats.numbers("I", image.reader.read(last_chain, 4 * _CHAIN_STEP)), 1):
         if link & 1:
             return index + length
     raise ElfError("its symbol hash table does not end")

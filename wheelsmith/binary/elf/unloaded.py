@@ -10,9 +10,9 @@ from typing import NamedTuple
 from wheelsmith.binary.elf import records as elf
 from wheelsmith.binary.elf.image import Image
 from wheelsmith.binary.elf.records import FileHeader, Section
+from wheelsmith.blob import Rope
 from wheelsmith.errors import ElfError
 from wheelsmith.limits import MIB
-from wheelsmith.rope import Rope
 
 # What linkers and patchelf pad with.
 _FILLER = b"\0XZ"
@@ -50,14 +50,14 @@ def loaded_blocks(image: Image) -> list[Block]:
     blocks = [Block(0, image.formats.header.size, 1), Block(headers.start, headers.stop, 1)]
     blocks += [Block(segment.offset, segment.end, 1) for segment in image.segments if segment.filesz]
     blocks += [block_of(section) for section in image.sections if section.is_loaded and section.end > section.offset]
-    if any(block.end > image.source.size for block in blocks):
+    if any(block.end > image.reader.size for block in blocks):
         raise ElfError("it is truncated: a segment lies past the end of the file")
     return merged(blocks)
 
 
 def append_block(output: Rope, image: Image, block: Block) -> int:
     """Copy a block to the end, as aligned as it was, and return how far it has moved."""
-    if block.end > image.source.size:
+    if block.end > image.reader.size:
         raise ElfError("it is truncated: a section lies past the end of the file")
     alignment = min(max(block.alignment, 1), elf.SMALLEST_PAGE)
     output.append_zeros((block.start - output.size) % alignment)
@@ -91,10 +91,10 @@ def refuse_payload(image: Image) -> None:
         *(segment.end for segment in image.segments),
         *(section.end for section in image.sections),
     )
-    for offset in range(explained, image.source.size, MIB):
-        if image.source.read(offset, MIB).strip(_FILLER):
+    for offset in range(explained, image.reader.size, MIB):
+        if image.reader.read(offset, MIB).strip(_FILLER):
             raise ElfError(
-                f"it ends in {image.source.size - explained:,} bytes that are no part of the ELF file, "
+                f"it ends in {image.reader.size - explained:,} bytes that are no part of the ELF file, "
                 "and that an edit would move or drop",
                 hint="Strip it, and give it the right RPATH and NEEDED entries, before the payload is appended",
             )

@@ -8,7 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from wheelsmith.binary.elf.facts import LOADER_NAME, Facts
+from wheelsmith.binary.model import Facts
+from wheelsmith.binary.names import is_loader
 from wheelsmith.errors import ToolError
 from wheelsmith.graph import Target
 from wheelsmith.platforms.linux.tags import Libc, LinuxTag, parse_linux_tag
@@ -77,7 +78,7 @@ def policy_of(tag: LinuxTag) -> Policy | None:
 
 
 def is_libc(library: str) -> bool:
-    return any(pattern.fullmatch(library) for pattern in (_GLIBC_PART, LOADER_NAME, _MUSL_LIBC))
+    return is_loader(library) or bool(_GLIBC_PART.fullmatch(library) or _MUSL_LIBC.fullmatch(library))
 
 
 def is_system_library(library: str, libc: Libc | None) -> bool:

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelsmith.binary.elf.faults import Fault
+from wheelsmith.binary.model import Fault
 from wheelsmith.graph import Binary
 from wheelsmith.limits import MIB
 from wheelsmith.places import is_stub_path

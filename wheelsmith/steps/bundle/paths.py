@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from wheelsmith.binary.elf.editor import Edit
 from wheelsmith.binary.elf.forwarder import build_forwarder
+from wheelsmith.binary.model import Edit
 from wheelsmith.binary.rewriting import edited, ensure_loadable, stripped
 from wheelsmith.blob import Memory
 from wheelsmith.errors import ElfError, OptionError

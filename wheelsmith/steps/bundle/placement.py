@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from wheelsmith.errors import OptionError
 from wheelsmith.graph import Binary, Graph, Link
 from wheelsmith.options.commands import BundleOptions
-from wheelsmith.options.globs import PatternUse, matches_any
+from wheelsmith.options.globs import GlobUse, matches_any
 from wheelsmith.resolve.suppliers import WheelSupply
 from wheelsmith.steps.bundle.kernel_data import is_for_targets
 from wheelsmith.vendors.model import Stack
@@ -46,7 +46,7 @@ class Arrangement:
         self.in_programs = set(graph.closure(binary for binary in self.own if not binary.facts.is_library))
         self.stack_cleared: set[Binary] = set()
 
-    def clear_stacks(self, patterns: Sequence[str], use: PatternUse) -> None:
+    def clear_stacks(self, patterns: Sequence[str], use: GlobUse) -> None:
         editable = {self.members[binary]: binary for binary in filter(self.is_editable, self.binaries)}
         editable |= {binary.plain_name: binary for binary in editable.values() if binary.source}
         self.stack_cleared = {

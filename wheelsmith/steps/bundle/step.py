@@ -5,7 +5,7 @@ import platform
 from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.graph import Graph, Target
 from wheelsmith.options.commands import BundleOptions
-from wheelsmith.options.globs import PatternUse, matches_any
+from wheelsmith.options.globs import GlobUse, matches_any
 from wheelsmith.pipeline import Job
 from wheelsmith.platforms.linux.host import Host
 from wheelsmith.platforms.linux.policy import choose_target
@@ -45,7 +45,7 @@ class Bundle(Job):
         self._supply = Supply(options)
         self._sources = Sources(options.sources, Host(options.sysroot, options.ldpaths), run, options.fetch)
         self._supply.vendor_wheels = [provider_at(place) for place in self._sources.given if place.wheel]
-        self._soft_use = PatternUse()
+        self._soft_use = GlobUse()
 
     def close(self) -> None:
         self._sources.close()

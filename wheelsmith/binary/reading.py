@@ -1,0 +1,89 @@
+"""Reads binaries. This is where a file's first bytes choose its format, and where errors get the file's name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wheelsmith.binary import fatbin
+from wheelsmith.binary.elf import symbols
+from wheelsmith.binary.elf.facts import read_facts
+from wheelsmith.binary.elf.image import Image
+from wheelsmith.binary.elf.records import MAGIC
+from wheelsmith.binary.model import Facts
+from wheelsmith.binary.names import is_library_name
+from wheelsmith.blob import Blob, Reader
+from wheelsmith.errors import ElfError, LimitError
+from wheelsmith.run import Run
+
+# How many bytes `starts_like_binary` looks at.
+MAGIC_SIZE = len(MAGIC)
+
+
+def starts_like_binary(start: bytes) -> bool:
+    return start.startswith(MAGIC)
+
+
+def facts_of(name: str, blob: Blob, run: Run) -> Facts | None:
+    """The facts of these very bytes, read once in a run. None if they are no binary that a loader takes."""
+    known = known_facts(run)
+    if blob not in known:
+        with blob.open() as reader:
+            known[blob] = facts_in(name, reader)
+    return known[blob]
+
+
+def known_facts(run: Run) -> dict[Blob, Facts | None]:
+    """The cache behind `facts_of`, for code that reads many blobs anyway and can fill it on the way."""
+    return run.cache(facts_of)
+
+
+def facts_in(name: str, reader: Reader, is_surely_binary: bool = False) -> Facts | None:
+    """Read the facts of an open blob. A damaged one is data, like a test's sample, unless it is named as a library."""
+    try:
+        with _naming(name):
+            return read_facts(reader) if starts_like_binary(reader.read(0, MAGIC_SIZE)) else None
+    except ElfError:
+        if is_surely_binary or is_library_name(name):
+            raise
+        return None
+
+
+def gpu_code_of(name: str, blob: Blob, run: Run) -> dict[str, int]:
+    """The bytes of GPU code for each target."""
+    with blob.open() as reader, _naming(name):
+        return fatbin.gpu_targets(reader, lambda: run.advance(0))
+
+
+def defined_symbols(name: str, blob: Blob) -> Iterator[str]:
+    """What `nm` shows as defined: the exports and, unless the file is stripped, the local symbols."""
+    with blob.open() as reader, _naming(name):
+        yield from symbols.defined_names(Image(reader))
+
+
+def exported_symbols(name: str, blob: Blob) -> Iterator[str]:
+    """The symbols that other binaries can bind to. A linker script under a library's name has none."""
+    with blob.open() as reader, _naming(name):
+        if starts_like_binary(reader.read(0, MAGIC_SIZE)):
+            yield from symbols.exported_names(Image(reader))
+
+
+def exported_versions(name: str, blob: Blob) -> set[str]:
+    with blob.open() as reader, _naming(name):
+        return symbols.defined_versions(Image(reader)) if starts_like_binary(reader.read(0, MAGIC_SIZE)) else set()
+
+
+def constant_data(blob: Blob) -> Iterator[bytes]:
+    """In chunks, the part of a binary that holds its string constants; all of it if that is not marked."""
+    with blob.open() as reader:
+        sections = Image(reader).sections_named(".rodata")
+        start, end = (sections[0].offset, sections[0].end) if sections else (0, blob.size)
+        yield from reader.chunks(start, min(end, blob.size))
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except LimitError as error:
+        raise LimitError(f"in `{name}`, {error.cause}") from error
+    except ElfError as error:
+        raise ElfError(f"`{name}` is a damaged ELF file: {error.cause}") from error
