@@ -17,6 +17,7 @@ from fixtures.wheels import make_wheel, members_of
 from tests.support import cli, linked, metadata, refused, retag, write
 from wheelsmith import ConfigError, OptionError, UsageError
 from wheelsmith.options.commands import COMMANDS
+from wheelsmith.options.kinds import declared
 
 
 def on_terminal(*arguments, bar_after=1000, **variables):
@@ -52,8 +53,8 @@ def test_json_is_one_versioned_document(command, built):
 def test_help_has_every_option_and_examples(command):
     text = cli(command, "--help", env={"COLUMNS": "80"}).stdout
     assert "<" not in text + cli("--help").stdout
-    options = COMMANDS[command].declared()
-    assert all(option.flags[-1] in text for option in options.values()) and f"wheelsmith {command} " in text
+    options = declared(COMMANDS[command])
+    assert all(option.flag in text for option in options.values()) and f"wheelsmith {command} " in text
     assert options.keys() <= inspect.signature(getattr(wheelsmith, command)).parameters.keys()
 
 

@@ -14,9 +14,10 @@ from fixtures.wheels import make_wheel
 from tests.support import ROOT, cli, linked, run, write
 from wheelsmith import errors, results
 from wheelsmith.options.commands import COMMANDS
-from wheelsmith.options.config import with_defaults
+from wheelsmith.options.config import settled
+from wheelsmith.options.kinds import declared
 from wheelsmith.reports.check.findings import CODES
-from wheelsmith.vendors.model import load_stacks
+from wheelsmith.vendors.stack_file import load_stacks
 
 PAGES = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")))
 
@@ -69,7 +70,7 @@ def test_the_examples_run(page, monkeypatch):
 def test_the_toml_examples_are_valid(text):
     path = write("pyproject.toml", text)
     if "[tool." in text:
-        with with_defaults("bundle", COMMANDS["bundle"](config=path)) as options:
+        with settled("bundle", COMMANDS["bundle"], {"config": path}) as options:
             assert options.mode == "link"
     else:
         assert f'name = "{load_stacks([path])[0].name}"' in text
@@ -81,7 +82,7 @@ def test_the_json_example_is_real():
 
 
 def test_every_option_finding_field_and_error_is_documented():
-    flags = {option.flags[-1] for options in COMMANDS.values() for option in options.declared().values()}
+    flags = {option.flag for options in COMMANDS.values() for option in declared(options).values()}
     assert [flag for flag in flags if not re.search(rf"`{flag}[ `]", text_of("docs/cli.md"))] == []
     assert set(re.findall(r"`([a-z-]+)`(?=.*? \| )", text_of("docs/findings.md"))) == set(CODES)
     for kind in filter(dataclasses.is_dataclass, vars(results).values()):

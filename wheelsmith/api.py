@@ -1,35 +1,40 @@
-"""The public functions. Their keywords are the options of options.py.
+"""The public functions. Each keyword is an option of options/commands.py, and None leaves it to the defaults.
 
-Each imports its job when called, so that no command pays at start-up for the others.
+A function imports the code behind it when it is called, so that no command pays at start-up for the others.
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
-from inspect import Parameter, Signature
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, Never, ParamSpec, Protocol, TypeVar, cast, overload
 
 from wheelsmith.errors import UsageError, failing_as
 from wheelsmith.options.commands import (
     BundleOptions,
     CheckOptions,
-    DiffOptions,
+    CommonOptions,
     EditOptions,
-    InspectOptions,
     RetagOptions,
+    SupplierOptions,
+    WriteOptions,
 )
-from wheelsmith.options.config import Chosen, with_defaults
-from wheelsmith.options.kinds import StrPath, as_path
+from wheelsmith.options.config import Options, settled
+from wheelsmith.options.kinds import StrPath, as_path, declared
 from wheelsmith.results import CheckReport, Difference, Inspection, Progress, WriteResult
 from wheelsmith.run import Run
+
+Wheels = StrPath | Iterable[StrPath]
+# For an option that may repeat; and for one of the form A=B, which also takes a dictionary.
+Texts = StrPath | Iterable[StrPath]
+Pairs = Texts | Mapping[Any, str]
+OnProgress = Callable[[Progress], object]
 
 Keywords = ParamSpec("Keywords")
 Result = TypeVar("Result", covariant=True)
 
 
 class OneOrMany(Protocol[Keywords, Result]):
-    """One wheel gives one result. A list of wheels is a set, and gives a tuple of results in its order."""
+    """For type checkers: one wheel gives one result, and a list of wheels a tuple of results."""
 
     @overload
     def __call__(self, wheels: StrPath, *args: Keywords.args, **kwargs: Keywords.kwargs) -> Result: ...  # type: ignore[overload-overlap]
@@ -37,6 +42,264 @@ class OneOrMany(Protocol[Keywords, Result]):
     def __call__(
         self, wheels: Iterable[StrPath], *args: Keywords.args, **kwargs: Keywords.kwargs
     ) -> tuple[Result, ...]: ...
+
+
+class _AsWritten(Protocol[Keywords, Result]):
+    """The type that such a function's `def` can give it."""
+
+    def __call__(
+        self, wheels: Wheels, *args: Keywords.args, **kwargs: Keywords.kwargs
+    ) -> Result | tuple[Result, ...]: ...
+
+
+def _one_or_many(function: _AsWritten[Keywords, Result]) -> OneOrMany[Keywords, Result]:
+    """Return the function as it is, with a more exact type."""
+    return cast(OneOrMany[Keywords, Result], function)
+
+
+@_one_or_many
+def bundle(
+    wheels: Wheels,
+    *,
+    fetch: bool | None = None,
+    gfx: Texts | None = None,
+    sources: Texts | None = None,
+    include: Texts | None = None,
+    keep_name: Texts | None = None,
+    into: str | None = None,
+    lib_sdir: str | None = None,
+    sysroot: StrPath | None = None,
+    ldpaths: str | None = None,
+    clear_execstack: Texts | None = None,
+    strip: bool | None = None,
+    plat: str | None = None,
+    only_plat: bool | None = None,
+    no_update_tags: bool | None = None,
+    allow_pure_python_wheel: bool | None = None,
+    cuda: str | int | None = None,
+    rocm: str | int | None = None,
+    xpu: bool | None = None,
+    stack: Texts | None = None,
+    mode: str | None = None,
+    provided_by: Texts | None = None,
+    exclude: Texts | None = None,
+    disable_isa_ext_check: bool | None = None,
+    version: str | None = None,
+    local: str | int | None = None,
+    strip_local: bool | None = None,
+    nightly_of: StrPath | None = None,
+    version_file: Texts | None = None,
+    name: str | None = None,
+    python_tag: str | None = None,
+    abi_tag: str | None = None,
+    build: str | int | None = None,
+    pin: Texts | None = None,
+    requires: Texts | None = None,
+    drop_requires: Texts | None = None,
+    set_field: Pairs | None = None,
+    drop_field: Pairs | None = None,
+    wheel_dir: StrPath | None = None,
+    dry_run: bool | None = None,
+    remove_input: bool | None = None,
+    zip_compression_level: int | None = None,
+    no_verify: bool | None = None,
+    metadata_file: bool | None = None,
+    jobs: int | None = None,
+    config: StrPath | None = None,
+    progress: OnProgress | None = None,
+    **unknown: Never,
+) -> WriteResult | tuple[WriteResult, ...]:
+    """Copy in, or depend on, the shared libraries that wheels need, and give them a true platform tag.
+
+    A list of wheels is a set: it is written all or none, and gives a tuple of results in its order. The keywords are
+    the options of `wheelsmith bundle --help`; `sources` is `--from`. Every failure raises a `WheelsmithError`.
+    """
+    return _write("bundle", BundleOptions, locals())
+
+
+@_one_or_many
+def retag(
+    wheels: Wheels,
+    *,
+    platform_tag: str | None = None,
+    disable_isa_ext_check: bool | None = None,
+    version: str | None = None,
+    local: str | int | None = None,
+    strip_local: bool | None = None,
+    nightly_of: StrPath | None = None,
+    version_file: Texts | None = None,
+    name: str | None = None,
+    python_tag: str | None = None,
+    abi_tag: str | None = None,
+    build: str | int | None = None,
+    pin: Texts | None = None,
+    requires: Texts | None = None,
+    drop_requires: Texts | None = None,
+    set_field: Pairs | None = None,
+    drop_field: Pairs | None = None,
+    wheel_dir: StrPath | None = None,
+    dry_run: bool | None = None,
+    remove_input: bool | None = None,
+    zip_compression_level: int | None = None,
+    no_verify: bool | None = None,
+    metadata_file: bool | None = None,
+    jobs: int | None = None,
+    config: StrPath | None = None,
+    progress: OnProgress | None = None,
+    **unknown: Never,
+) -> WriteResult | tuple[WriteResult, ...]:
+    """Change the name, version, tags or requirements of wheels, and no binary.
+
+    Requirements between the wheels of a list follow their new names and versions. The keywords are the options of
+    `wheelsmith retag --help`.
+    """
+    return _write("retag", RetagOptions, locals())
+
+
+@_one_or_many
+def edit(
+    wheels: Wheels,
+    *,
+    add: Pairs | None = None,
+    remove: Texts | None = None,
+    set_rpath: Pairs | None = None,
+    replace_needed: Pairs | None = None,
+    clear_execstack: Texts | None = None,
+    version: str | None = None,
+    local: str | int | None = None,
+    strip_local: bool | None = None,
+    nightly_of: StrPath | None = None,
+    version_file: Texts | None = None,
+    name: str | None = None,
+    python_tag: str | None = None,
+    abi_tag: str | None = None,
+    build: str | int | None = None,
+    pin: Texts | None = None,
+    requires: Texts | None = None,
+    drop_requires: Texts | None = None,
+    set_field: Pairs | None = None,
+    drop_field: Pairs | None = None,
+    wheel_dir: StrPath | None = None,
+    dry_run: bool | None = None,
+    remove_input: bool | None = None,
+    zip_compression_level: int | None = None,
+    no_verify: bool | None = None,
+    metadata_file: bool | None = None,
+    jobs: int | None = None,
+    config: StrPath | None = None,
+    progress: OnProgress | None = None,
+    **unknown: Never,
+) -> WriteResult | tuple[WriteResult, ...]:
+    """Add, remove or patch the files in wheels.
+
+    Removals come first, then additions, then the changes to binaries. The keywords are the options of
+    `wheelsmith edit --help`.
+    """
+    return _write("edit", EditOptions, locals())
+
+
+@_one_or_many
+def inspect(
+    wheels: Wheels,
+    *,
+    cuda: str | int | None = None,
+    rocm: str | int | None = None,
+    xpu: bool | None = None,
+    stack: Texts | None = None,
+    mode: str | None = None,
+    provided_by: Texts | None = None,
+    exclude: Texts | None = None,
+    disable_isa_ext_check: bool | None = None,
+    jobs: int | None = None,
+    config: StrPath | None = None,
+    progress: OnProgress | None = None,
+    **unknown: Never,
+) -> Inspection | tuple[Inspection, ...]:
+    """Show what a wheel or an ELF file needs, its true tag, its GPU targets and where its bytes go.
+
+    A wheel is shown as installed on a clean machine. The keywords are the options of `wheelsmith inspect --help`.
+    """
+    from wheelsmith.reports.inspect import inspect_paths
+
+    return _call("inspect", SupplierOptions, inspect_paths, locals())
+
+
+@_one_or_many
+def check(
+    wheels: Wheels,
+    *,
+    ignore: Texts | None = None,
+    strict: bool | None = None,
+    max_size: str | int | None = None,
+    pypi: bool | None = None,
+    require_symbol: Pairs | None = None,
+    forbid_symbol: Pairs | None = None,
+    require_gpu: Texts | None = None,
+    cuda: str | int | None = None,
+    rocm: str | int | None = None,
+    xpu: bool | None = None,
+    stack: Texts | None = None,
+    mode: str | None = None,
+    provided_by: Texts | None = None,
+    exclude: Texts | None = None,
+    disable_isa_ext_check: bool | None = None,
+    jobs: int | None = None,
+    config: StrPath | None = None,
+    progress: OnProgress | None = None,
+    **unknown: Never,
+) -> CheckReport | tuple[CheckReport, ...]:
+    """Find what would keep wheels from installing or loading on another machine.
+
+    A broken wheel gives findings, not an exception. The keywords are the options of `wheelsmith check --help`.
+    """
+    from wheelsmith.reports.check.report import check_wheels
+
+    return _call("check", CheckOptions, check_wheels, locals())
+
+
+def diff(
+    old: StrPath,
+    new: StrPath,
+    *,
+    jobs: int | None = None,
+    config: StrPath | None = None,
+    progress: OnProgress | None = None,
+) -> Difference:
+    """Show the members, metadata, tags, links and GPU targets that differ between two wheels."""
+    from wheelsmith.reports.diff import diff_wheels
+
+    def compare(paths: list[Path], _: CommonOptions, run: Run) -> list[Difference]:
+        return [diff_wheels(paths[0], paths[1], run)]
+
+    arguments = {"wheels": [old, new], "jobs": jobs, "config": config, "progress": progress}
+    return cast(tuple[Difference], _call("diff", CommonOptions, compare, arguments))[0]
+
+
+def _write(
+    command: str, options_class: type[WriteOptions], arguments: Mapping[str, Any]
+) -> WriteResult | tuple[WriteResult, ...]:
+    from wheelsmith.pipeline import write_wheels
+
+    return _call(command, options_class, write_wheels, arguments)
+
+
+def _call(
+    command: str,
+    options_class: type[Options],
+    work: Callable[[list[Path], Options, Run], Iterable[Result]],
+    arguments: Mapping[str, Any],
+) -> Result | tuple[Result, ...]:
+    """Do a command's work with the arguments of its public function, and return one result or a tuple of them."""
+    keywords = {name: arguments[name] for name in declared(options_class)} | arguments.get("unknown", {})
+    is_single = isinstance(arguments["wheels"], str | os.PathLike)
+    paths = _paths([arguments["wheels"]] if is_single else arguments["wheels"])
+    what = f"`{paths[0].name or paths[0]}`" if len(paths) == 1 else f"{len(paths)} wheels"
+    with failing_as(f"Cannot {command} {what}"), settled(command, options_class, keywords) as options:
+        if options.jobs is not None and options.jobs < 1:
+            raise UsageError("`--jobs` must be at least 1", flags=["--jobs"])
+        with Run(options.jobs, arguments["progress"], command) as run:
+            results = tuple(work(paths, options, run))
+    return results[0] if is_single else results
 
 
 def _paths(wheels: Any) -> list[Path]:
@@ -47,98 +310,3 @@ def _paths(wheels: Any) -> list[Path]:
     if not paths:
         raise UsageError("no wheel was given")
     return paths
-
-
-@contextmanager
-def _running(command: str, paths: list[Path], given: Chosen) -> Iterator[tuple[Chosen, Run]]:
-    what = f"`{paths[0].name or paths[0]}`" if len(paths) == 1 else f"{len(paths)} wheels"
-    with failing_as(f"Cannot {command} {what}"), with_defaults(command, given) as options:
-        if options.jobs is not None and options.jobs < 1:
-            raise UsageError("`--jobs` must be at least 1")
-        with Run(options.jobs, options.progress) as workers:
-            yield options, workers
-
-
-def _one_or_many(
-    options_type: Callable[Keywords, Chosen],
-) -> Callable[[Callable[[list[Path], Chosen, Run], Iterable[Result]]], OneOrMany[Keywords, Result]]:
-    def decorate(run: Callable[[list[Path], Chosen, Run], Iterable[Result]]) -> OneOrMany[Keywords, Result]:
-        def command(wheels: StrPath | Iterable[StrPath], **keywords: Any) -> object:
-            single = isinstance(wheels, str | os.PathLike)
-            paths = _paths([wheels] if single else wheels)
-            with _running(run.__name__, paths, cast(Any, options_type)(**keywords)) as (options, workers):
-                results = tuple(run(paths, options, workers))
-            return results[0] if single else results
-
-        command.__name__, command.__qualname__, command.__doc__ = run.__name__, run.__name__, run.__doc__
-        cast(Any, command).__signature__ = _signature(options_type)
-        return cast(OneOrMany[Keywords, Result], command)
-
-    return decorate
-
-
-def _signature(options_type: Any) -> Signature:
-    """For `help()` and editors that look at the running code."""
-    defaults = {name: option.empty for name, option in options_type.declared().items()} | {"progress": None}
-    keywords = [Parameter(name, Parameter.KEYWORD_ONLY, default=default) for name, default in defaults.items()]
-    return Signature([Parameter("wheels", Parameter.POSITIONAL_OR_KEYWORD), *keywords])
-
-
-@_one_or_many(BundleOptions)
-def bundle(paths: list[Path], options: BundleOptions, workers: Run) -> list[WriteResult]:
-    """Copy in, or depend on, the shared libraries that wheels need, and give them a true platform tag."""
-    from wheelsmith.pipeline import write_wheels
-    from wheelsmith.steps.bundle.step import Bundle
-
-    with closing(Bundle(options, workers)) as job:
-        return write_wheels(paths, job)
-
-
-@_one_or_many(RetagOptions)
-def retag(paths: list[Path], options: RetagOptions, workers: Run) -> list[WriteResult]:
-    """Change the name, version, tags or requirements of wheels, and no binary."""
-    from wheelsmith.pipeline import write_wheels
-    from wheelsmith.steps.retag import Retag
-
-    return write_wheels(paths, Retag(options, workers))
-
-
-@_one_or_many(EditOptions)
-def edit(paths: list[Path], options: EditOptions, workers: Run) -> list[WriteResult]:
-    """Add, remove or patch the files in wheels."""
-    from wheelsmith.pipeline import write_wheels
-    from wheelsmith.steps.files import EditJob
-
-    return write_wheels(paths, EditJob(options, workers))
-
-
-@_one_or_many(InspectOptions)
-def inspect(paths: list[Path], options: InspectOptions, workers: Run) -> list[Inspection]:
-    """Show what a wheel or an ELF file needs, its true tag, its GPU targets and where its bytes go."""
-    from wheelsmith.reports.inspect import inspect_path
-
-    return [inspect_path(path, options, workers) for path in paths]
-
-
-@_one_or_many(CheckOptions)
-def check(paths: list[Path], options: CheckOptions, workers: Run) -> list[CheckReport]:
-    """Find what would keep wheels from installing or loading on another machine."""
-    from wheelsmith.reports.check.report import check_wheels
-
-    return check_wheels(paths, options, workers)
-
-
-def diff(
-    old: StrPath,
-    new: StrPath,
-    *,
-    jobs: int | None = None,
-    config: StrPath | None = None,
-    progress: Callable[[Progress], object] | None = None,
-) -> Difference:
-    """Show the members, metadata, tags, links and GPU targets that differ between two wheels."""
-    from wheelsmith.reports.diff import diff_wheels
-
-    paths = _paths([old, new])
-    with _running("diff", paths, DiffOptions(jobs=jobs, config=config, progress=progress)) as (_, workers):
-        return diff_wheels(paths[0], paths[1], workers)

@@ -1,16 +1,17 @@
 """Every failure that a user can cause is one of these."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
 class WheelsmithError(Exception):
-    """What failed (`action`), why (`causes`), and what to try (`hint`)."""
+    """What failed (`action`), why (`causes`), and what to try (`hint`). `flags` are the options that are at fault."""
 
-    def __init__(self, *causes: str, hint: str | None = None) -> None:
+    def __init__(self, *causes: str, hint: str | None = None, flags: Iterable[str] = ()) -> None:
         super().__init__(*causes)
         self.causes = causes
         self.hint = hint
+        self.flags = tuple(flags)
         self.action: str | None = None
 
     @property
@@ -59,6 +60,14 @@ class ToolError(WheelsmithError):
 
 class FileError(WheelsmithError):
     """A file cannot be read or written."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+    """A hint that names the nearest known word, if any is near."""
+    import difflib  # 1 ms that only a failing run needs
+
+    close = difflib.get_close_matches(word, list(known), 1, cutoff=0.78)
+    return f"Did you mean `{close[0]}`?" if close else None
 
 
 @contextmanager

@@ -1,86 +1,146 @@
-"""The libraries of a wheel, and who supplies what each one needs."""
+"""The graph of a wheel: its binaries, the libraries that each needs, and who supplies those.
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+The resolver builds it. Platforms, steps and reports only read it.
+"""
 
-from wheelsmith.binary.model import Facts
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+from wheelsmith.binary.model import Facts, Platform
+from wheelsmith.binary.names import file_name_of, may_be_library, plain_name
 from wheelsmith.blob import Blob
-from wheelsmith.platforms.linux.tags import Libc
+from wheelsmith.places import Candidate
 from wheelsmith.results import Relation, Supplier
-from wheelsmith.vendors.model import Component, plain_name
-from wheelsmith.wheel.scheme import installed_path
+from wheelsmith.vendors.model import Component
+from wheelsmith.wheel.scheme import installed_folder
 from wheelsmith.zip.digest import Digest
 
-if TYPE_CHECKING:
-    from wheelsmith.places import Candidate
 
-
-class Target(NamedTuple):
-    architecture: str
-    libc: Libc | None
-
-
+@dataclass(frozen=True, eq=False, repr=False)
 class Binary:
-    """A member of the wheel or, if it has a `source`, a file found outside."""
+    """A member of the wheel or, if it has a `source`, a library that was found outside.
 
-    def __init__(
-        self, label: str, blob: Blob, facts: Facts, digest: Digest | None = None, source: "Candidate | None" = None
-    ) -> None:
-        self.label, self.blob, self.facts, self.digest, self.source = label, blob, facts, digest, source
-        self.file_name = label.rpartition("/")[2]
-        self.folder = installed_path(label).rpartition("/")[0]
-        soname = facts.linkage.soname or ""
+    `label` is the member's name or the outside path. `needed_by` is the binary for which the search found it, and
+    `shadowed` are the files that the loader would have taken in its place.
+    """
+
+    label: str
+    blob: Blob
+    facts: Facts
+    digest: Digest | None = None
+    source: Candidate | None = None
+    needed_by: "Binary | None" = None
+    shadowed: tuple[str, ...] = ()
+
+    @cached_property
+    def file_name(self) -> str:
+        return file_name_of(self.label)
+
+    @cached_property
+    def folder(self) -> str:
+        """Where a member is installed."""
+        return installed_folder(self.label)
+
+    @cached_property
+    def plain_name(self) -> str:
+        """The name that its makers gave it: its SONAME or else its file name, without a hash suffix."""
+        soname = self.facts.linkage.soname or ""
         # TensorRT and others use a SONAME that is no file name.
-        self.plain_name = plain_name(soname if ".so" in soname else self.file_name)
-        self.first_needer: Binary | None = None
-        self.shadowed: tuple[str, ...] = ()
+        return plain_name(soname if may_be_library(soname) else self.file_name)
 
     def chain(self) -> list["Binary"]:
-        """From a file of the wheel to this one."""
+        """The binaries by which the search came from a member of the wheel to this one."""
         chain = [self]
-        while chain[-1].first_needer:
-            chain.append(chain[-1].first_needer)
+        while chain[-1].needed_by:
+            chain.append(chain[-1].needed_by)
         return chain[::-1]
 
 
-class Provision(NamedTuple):
-    """A library in another distribution: one that a stack describes, or one whose files were seen."""
+class Reason(Enum):
+    """Why a need has its supplier. Each is that supplier, and a phrase in which `{}` stands for the need's detail."""
+
+    ON_SEARCH_PATH = "wheel", "on its search path"
+    IN_WHEEL = "wheel", "in the wheel"
+    NEAREST_IN_WHEEL = "wheel", "the nearest of several different files in the wheel"
+    PROMISED = "system", "the platform tag promises it"
+    INTERPRETER = "python", "it is part of the interpreter"
+    DRIVER = "driver", "it must match the user's GPU driver"
+    EXCLUDED = "excluded", "it matches --exclude"
+    PROVIDED = "another-wheel", "provided by {}"
+    LOADED_BY = "another-wheel", "loaded by {}"
+    USERS_STACK = "user", "the user's machine has {}"
+    ONLY_FOR_PLUGIN = "user", "only the optional plugin {} needs it"
+    FOUND = "host", "found by {}"
+    NOT_REQUIRED = "missing", "the wheel does not require {}"
+    NOT_FOUND = "missing", "nothing supplies it"
+
+    def __init__(self, supplier: Supplier, phrase: str) -> None:
+        self.supplier, self.phrase = supplier, phrase
+
+
+class Provided(NamedTuple):
+    """A library in another distribution. A stack describes its `component`; the rest is known from its files."""
 
     component: Component | None
     distribution: str | None = None
     specifier: str = ""
     folder: str | None = None
-    file: "Candidate | None" = None
+    file: Candidate | None = None
 
 
-class Link(NamedTuple):
+class Need(NamedTuple):
+    """A library that is asked for by `name`, and who supplies it.
+
+    `library` is set if it is in the graph, and `provided` if another distribution has it. It `is_included` if the user
+    asked for it.
+    """
+
     name: str
     relation: Relation
-    supplier: Supplier
-    why: str
-    target: Binary | None = None
-    provision: Provision | None = None
+    reason: Reason
+    detail: str = ""
+    library: Binary | None = None
+    provided: Provided | None = None
+    is_included: bool = False
+
+    @property
+    def supplier(self) -> Supplier:
+        return self.reason.supplier
+
+    @property
+    def why(self) -> str:
+        """The reason, for users."""
+        return self.reason.phrase.format(self.detail)
+
+    @property
+    def is_required(self) -> bool:
+        """Whether its binary cannot work without it."""
+        return self.relation in ("needed", "dlopen")
 
 
 class Graph(NamedTuple):
-    """`links` has the wheel's own files first. `included` are the libraries that the user asked for."""
+    """`needs` has every binary as a key, the wheel's own first. `included` is what the user asked for."""
 
-    target: Target
-    links: dict[Binary, list[Link]]
-    included: list[Link]
+    platform: Platform
+    needs: Mapping[Binary, tuple[Need, ...]]
+    included: tuple[Need, ...]
 
-    def edges(self) -> Iterator[tuple[Binary, Link]]:
-        return ((binary, link) for binary, links in self.links.items() for link in links)
+    def edges(self) -> Iterator[tuple[Binary, Need]]:
+        return ((binary, need) for binary, needs in self.needs.items() for need in needs)
 
-    def every_link(self) -> list[Link]:
-        return [*(link for _, link in self.edges()), *self.included]
+    def all_needs(self) -> list[Need]:
+        return [*(need for _, need in self.edges()), *self.included]
 
-    def closure(self, roots: Iterable[Binary], through: Callable[[Link], bool] = lambda _: True) -> list[Binary]:
+    def closure(self, roots: Iterable[Binary], through: Callable[[Need], bool] = lambda _: True) -> list[Binary]:
+        """The roots and, breadth first, all that they lead to by the needs that `through` accepts."""
         order = list(roots)
         seen = set(order)
         for binary in order:
-            for link in self.links[binary]:
-                if link.target and link.target not in seen and through(link):
-                    seen.add(link.target)
-                    order.append(link.target)
+            for need in self.needs[binary]:
+                if need.library and need.library not in seen and through(need):
+                    seen.add(need.library)
+                    order.append(need.library)
         return order

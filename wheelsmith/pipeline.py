@@ -1,85 +1,85 @@
-"""What all writers do around their job: open, plan everything, then write the whole set or nothing."""
+"""What `bundle`, `retag` and `edit` do: open the inputs, take their drafts through the steps, and write all or none."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, NamedTuple
 
 from wheelsmith.errors import OptionError, UsageError, failing_as
-from wheelsmith.options.commands import WriteOptions
-from wheelsmith.options.globs import GlobUse
-from wheelsmith.results import Change, WriteResult
+from wheelsmith.options.commands import BundleOptions, EditOptions, RetagOptions, WriteOptions
+from wheelsmith.results import CopiedFile, WriteResult
 from wheelsmith.run import Run
-from wheelsmith.steps.metadata import Identity
-from wheelsmith.steps.sbom import with_true_sbom
-from wheelsmith.steps.valid_metadata import with_valid_metadata
-from wheelsmith.wheel.changes import header_changes
-from wheelsmith.wheel.draft import Member, Plan, final_path, sealed, unchanged
-from wheelsmith.wheel.reader import Wheel, open_wheel
-from wheelsmith.wheel.scan import Contents, scan
+from wheelsmith.steps import (
+    bundle,
+    files,
+    identity,
+    metadata,
+    relink,
+    retag,
+    sbom,
+    strip,
+    valid_metadata,
+    version_files,
+)
+from wheelsmith.wheel.changes import header_changes, tag_changes
+from wheelsmith.wheel.draft import Copy, Draft, Drafts, draft_of, for_each
+from wheelsmith.wheel.reader import open_wheel
+from wheelsmith.wheel.scan import remember_facts, scan_wheel
+from wheelsmith.wheel.sealing import sealed
 from wheelsmith.wheel.staging import Staging, same_file
 from wheelsmith.wheel.writer import WheelWriter
 from wheelsmith.zip.records import dos_time
 
 
-class Job:
-    verb: ClassVar[str]
-    reads_elf = False
+class Step(NamedTuple):
+    """A function from drafts to drafts. It runs for each command whose options are of `options_class`."""
 
-    def __init__(self, options: WriteOptions, run: Run) -> None:
-        self.shared_options, self.run = options, run
-        self.use = GlobUse()
-
-    def apply(self, plan: Plan, contents: Contents) -> Plan:
-        raise NotImplementedError
-
-    def closing_warnings(self) -> list[str]:
-        """What can only be said once the whole set is planned."""
-        return []
+    options_class: type[WriteOptions]
+    apply: Callable[[Drafts, Any, Run], Drafts]
 
 
-def write_wheels(paths: Sequence[Path], job: Job) -> list[WriteResult]:
-    options = job.shared_options
+STEPS = (
+    Step(WriteOptions, identity.rename),
+    Step(WriteOptions, metadata.edit_requirements),
+    Step(WriteOptions, metadata.edit_fields),
+    Step(WriteOptions, version_files.rewrite_version_files),
+    Step(EditOptions, files.remove_files),
+    Step(EditOptions, files.add_files),
+    Step(EditOptions, relink.relink),
+    Step(RetagOptions, retag.retag),
+    Step(BundleOptions, bundle.bundle),
+    Step(BundleOptions, strip.strip),
+    # The SBOM holds hashes, so every step that changes a member's bytes comes before it.
+    Step(WriteOptions, sbom.update_sbom),
+    Step(WriteOptions, valid_metadata.keep_metadata_valid),
+)
+
+
+def write_wheels(paths: Sequence[Path], options: WriteOptions, run: Run) -> list[WriteResult]:
+    """Run the pipeline. Nothing is written until every wheel of the set has passed every step."""
     if options.zip_compression_level not in (None, *range(10)):
-        raise UsageError("`--zip-compression-level` must be from 0 to 9")
-    writer = WheelWriter(options.zip_compression_level, _fixed_time(), job.run)
-    plans = _planned(paths, job)
-    outputs = [(options.wheel_dir or Path("wheelhouse")) / plan.name.filename for plan, _ in plans]
-    _ensure_distinct(paths, outputs, options.remove_input)
-    side_files = [path.with_name(path.name + ".metadata") if options.metadata_file else None for path in outputs]
-    sizes: list[int | None] = [None] * len(plans)
+        raise UsageError("`--zip-compression-level` must be from 0 to 9", flags=["--zip-compression-level"])
+    writer = WheelWriter(options.zip_compression_level, _fixed_time(), run)
+    drafts = tuple(_open(path, options, run) for path in paths)
+    for step in STEPS:
+        if isinstance(options, step.options_class):
+            drafts = step.apply(drafts, options, run)
+    drafts = for_each(drafts, run, sealed)
+    run.globs.ensure_all_used()
+    _ensure_distinct_outputs(drafts, paths, options)
     if not options.dry_run:
-        with Staging() as staging:
-            for index, ((plan, members), output) in enumerate(zip(plans, outputs, strict=True)):
-                with failing_as(f"Cannot write `{output}`"):
-                    temporary = staging.reserve(output)
-                    writer.write(members, plan.name.dist_info, temporary, f"Writing {output.name}")
-                    sizes[index] = temporary.stat().st_size
-                    if side_file := side_files[index]:
-                        staging.reserve(side_file).write_bytes(plan.metadata.to_bytes())
-            staging.commit(paths if options.remove_input else ())
-    return [
-        _result(plan, output, size, side_file, options.dry_run)
-        for (plan, _), output, size, side_file in zip(plans, outputs, sizes, side_files, strict=True)
-    ]
+        _write_all(drafts, paths, options, writer)
+    return [_result(draft, options) for draft in drafts]
 
 
-def _planned(paths: Sequence[Path], job: Job) -> list[tuple[Plan, dict[str, Member]]]:
-    wheels: list[Wheel] = []
-    for path in paths:
-        with failing_as(f"Cannot {job.verb} `{path.name}`"):
-            wheels.append(open_wheel(path))
-    identity = Identity(job.shared_options, wheels, job.use)
-    plans = []
-    for wheel in wheels:
-        with failing_as(f"Cannot {job.verb} `{wheel.file.path.name}`"):
-            wheel.ensure_agreed(*identity.renamer.settled)
-            contents = scan(wheel, job.run, verify=not job.shared_options.no_verify, elf=job.reads_elf)
-            plan = with_true_sbom(job.apply(identity.apply(unchanged(contents)), contents), job.run)
-            plan = with_valid_metadata(plan, bool(job.shared_options.set_field or job.shared_options.drop_field))
-            plans.append((plan, sealed(plan)))
-    job.use.ensure_all_used()
-    return [(plan.warning(*job.closing_warnings()), members) for plan, members in plans]
+def _open(path: Path, options: WriteOptions, run: Run) -> Draft:
+    with failing_as(f"Cannot {run.command} `{path.name}`"):
+        wheel = open_wheel(path)
+        wheel.ensure_agreed(new_name=options.name is not None, new_version=options.version is not None)
+        scan = scan_wheel(wheel, run, verify=not options.no_verify, facts=options.reads_binaries)
+        if options.reads_binaries:
+            remember_facts(scan, run)
+        return draft_of(scan)
 
 
 def _fixed_time() -> int | None:
@@ -90,40 +90,61 @@ def _fixed_time() -> int | None:
         raise OptionError(f"SOURCE_DATE_EPOCH must be a whole number of seconds, not {text!r}") from None
 
 
-def _ensure_distinct(inputs: Sequence[Path], outputs: list[Path], remove_input: bool) -> None:
-    makers: dict[Path, Path] = {}
-    for source, output in zip(inputs, outputs, strict=True):
-        if output in makers:
-            raise OptionError(f"`{makers[output]}` and `{source}` would both be written as `{output.name}`")
-        makers[output] = source
-        if not remove_input and any(same_file(output, path) for path in inputs):
+def _output_path(draft: Draft, options: WriteOptions) -> Path:
+    return (options.wheel_dir or Path("wheelhouse")) / draft.name.filename
+
+
+def _metadata_path(wheel: Path) -> Path:
+    return wheel.with_name(f"{wheel.name}.metadata")
+
+
+def _ensure_distinct_outputs(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions) -> None:
+    sources: dict[Path, Path] = {}
+    for draft in drafts:
+        output = _output_path(draft, options)
+        if output in sources:
+            raise OptionError(f"`{sources[output]}` and `{draft.source}` would both be written as `{output.name}`")
+        sources[output] = draft.source
+        if not options.remove_input and any(same_file(output, path) for path in inputs):
             raise OptionError(
                 f"the output would replace the input `{output}`",
                 hint="Choose another folder with `--wheel-dir`, or allow it with `--remove-input`",
             )
 
 
-def _result(plan: Plan, path: Path, size: int | None, side_file: Path | None, dry_run: bool) -> WriteResult:
-    source = plan.source
-    changes = header_changes("METADATA", source.metadata, plan.metadata)
-    for what, old, new in (
-        ("Tag", str(source.name.tags), str(plan.name.tags)),
-        ("Build", source.name.build, plan.name.build),
-    ):
-        changes += [Change("WHEEL", what, old, new)] if old != new else []
-    changes += [Change(final_path(plan, c.member), c.what, c.old, c.new) for c in plan.changes]
+def _write_all(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions, writer: WheelWriter) -> None:
+    with Staging() as staging:
+        for draft in drafts:
+            output = _output_path(draft, options)
+            with failing_as(f"Cannot write `{output}`"):
+                writer.write(draft, staging.reserve(output))
+                if options.metadata_file:
+                    staging.reserve(_metadata_path(output)).write_bytes(draft.metadata.to_bytes())
+        staging.commit(inputs if options.remove_input else ())
+
+
+def _result(draft: Draft, options: WriteOptions) -> WriteResult:
+    path, original = _output_path(draft, options), draft.original
+    changes = header_changes("METADATA", original.metadata, draft.metadata) + tag_changes(original.name, draft.name)
     return WriteResult(
         path=path,
-        source=source.file.path,
-        name=plan.name.project,
-        version=str(plan.name.version),
-        tags=tuple(plan.name.tags.expanded()),
-        size=size,
-        dry_run=dry_run,
-        metadata_file=side_file,
-        copied=plan.copied,
-        left_out=plan.left_out,
-        changes=tuple(changes),
-        warnings=plan.warnings,
-        hints=plan.hints,
+        source=draft.source,
+        name=draft.name.project,
+        version=str(draft.name.version),
+        tags=tuple(draft.name.tags.expanded()),
+        size=None if options.dry_run else path.stat().st_size,
+        dry_run=options.dry_run,
+        metadata_file=_metadata_path(path) if options.metadata_file else None,
+        copied=tuple(_copied_file(copy, draft) for copy in draft.copies),
+        left_out=draft.left_out,
+        changes=(*changes, *draft.changes),
+        warnings=draft.warnings,
+        hints=draft.hints,
     )
+
+
+def _copied_file(copy: Copy, draft: Draft) -> CopiedFile:
+    digest = draft.members[copy.member].digest
+    assert digest
+    modified = digest.hex != copy.provenance.original_sha256
+    return CopiedFile(copy.member, copy.source, copy.reason, digest.size, digest.hex, modified, copy.shadowed)

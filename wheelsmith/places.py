@@ -1,13 +1,16 @@
-"""Folders and wheels that may hold a library."""
+"""Places, which are folders and wheels that may hold a library, and the candidates that are found in them."""
 
 import os
 import posixpath
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelsmith.binary.names import file_name_of, may_be_library
 from wheelsmith.blob import Blob, DiskFile
 from wheelsmith.errors import failing_as
 from wheelsmith.wheel.reader import Wheel, open_wheel
@@ -18,24 +21,51 @@ NEVER_A_SOURCE = frozenset({"stubs", "compat"})
 _MOST_LINKS = 40
 
 
-class Place:
-    """`kind` says how the place was found, in words that name no path of this machine."""
+class Found(Enum):
+    """How a place came to be searched. The words go into SBOMs, so they name no path of this machine."""
 
-    kind: str
+    GIVEN = "a source given with --from"
+    INCLUDED = "--include"
+    DOWNLOADED = "a download"
+    TOOLKIT = "the {} toolkit"
+    LOADER = "the loader's search"
+    INSTALLED = "an installed wheel"
+    PROVIDER = "a provider"
+
+
+class Place(ABC):
+    """A folder or a wheel in which to look for libraries.
+
+    `label` names it in messages. `root` is the top of the installation that it is part of, and `vendor` the title of a
+    toolkit's stack.
+    """
+
+    found: Found
     label: str
     wheel: Wheel | None = None
     root: Path | None = None
     sysroot: Path | None = None
+    vendor: str = ""
 
+    @property
+    def kind(self) -> str:
+        return self.found.value.format(self.vendor)
+
+    @property
+    def is_given(self) -> bool:
+        return self.found is Found.GIVEN
+
+    @abstractmethod
     def names(self) -> list[str]:
-        raise NotImplementedError
+        """The file names that may be libraries."""
 
+    @abstractmethod
     def lookup(self, name: str) -> list["Candidate"]:
-        raise NotImplementedError
+        """The files of one name, the likeliest first."""
 
 
 class Candidate(NamedTuple):
-    """A file on disk, or a member of the place's wheel."""
+    """A file that has the name sought: a path on disk, or a member of the place's wheel."""
 
     place: Place
     path: str
@@ -54,12 +84,19 @@ class Candidate(NamedTuple):
         return is_stub_path(self.path) or is_stub_path(self.real_path)
 
     def siblings(self) -> Place:
-        if self.place.wheel:
-            return self.place
-        return Folder(Path(self.path).parent, self.place.kind, self.place.root, self.place.sysroot)
+        """The place that holds the files beside this one."""
+        place = self.place
+        return (
+            place
+            if place.wheel
+            else Folder(Path(self.path).parent, place.found, place.root, place.sysroot, place.vendor)
+        )
 
     def files_under(self, relative: str, overlays: list[Place]) -> dict[str, "Candidate"]:
-        """The files of a folder, given from this file's own, by their paths within it."""
+        """The files of a folder that is given relative to this file, by their paths within it.
+
+        Wheels among `overlays` count too, as they would be installed into the same folders.
+        """
         if self.place.wheel:
             folder = posixpath.normpath(f"{installed_path(self.path)}/../{relative}") + "/"
             return {
@@ -71,21 +108,19 @@ class Candidate(NamedTuple):
             }
         for start in (self.real_path, self.path):
             top = Path(os.path.normpath(Path(start).parent / relative))
-            if found := {
-                path.relative_to(top).as_posix(): Candidate(self.place, str(path)) for path in _walk(top, frozenset())
-            }:
-                return found
+            if files := list(_walk(top, frozenset())):
+                return {path.relative_to(top).as_posix(): Candidate(self.place, str(path)) for path in files}
         return {}
 
 
 def is_stub_path(path: str) -> bool:
-    """Only the nearest folders count: a whole project may well lie below one called `compat`."""
-    *_, above, parent, _ = "", "", *path.split("/")
-    return parent in NEVER_A_SOURCE or above == "stubs"
+    """Whether a path is that of a stub. Only the nearest folders count: a whole project may lie below a `compat`."""
+    parent = posixpath.dirname(path)
+    return file_name_of(parent) in NEVER_A_SOURCE or file_name_of(posixpath.dirname(parent)) == "stubs"
 
 
 def follow_links(path: Path, sysroot: Path | None) -> Path:
-    """Within a sysroot, an absolute link means a file of that root, not of this host."""
+    """Resolve symbolic links. Within a sysroot, an absolute link means a file of that root, not of this host."""
     for _ in range(_MOST_LINKS):
         if not (sysroot and path.is_relative_to(sysroot) and path.is_symlink()):
             break
@@ -96,7 +131,7 @@ def follow_links(path: Path, sysroot: Path | None) -> Path:
 
 
 def _walk(top: Path, skipped: frozenset[str]) -> Iterator[Path]:
-    """Files, the shallowest first, through links to folders too."""
+    """Yield all files below a folder, the shallowest first, through links to folders too."""
     folders, seen = [top], set()
     for folder in folders:
         with suppress(OSError):
@@ -110,8 +145,13 @@ def _walk(top: Path, skipped: frozenset[str]) -> Iterator[Path]:
 
 
 class Folder(Place):
-    def __init__(self, path: Path, kind: str, root: Path | None = None, sysroot: Path | None = None) -> None:
-        self.path, self.kind, self.root, self.sysroot, self.label = path, kind, root, sysroot, str(path)
+    """One folder, without those below it."""
+
+    def __init__(
+        self, path: Path, found: Found, root: Path | None = None, sysroot: Path | None = None, vendor: str = ""
+    ) -> None:
+        self.path, self.label, self.found = path, str(path), found
+        self.root, self.sysroot, self.vendor = root, sysroot, vendor
 
     def names(self) -> list[str]:
         try:
@@ -127,14 +167,15 @@ class Folder(Place):
 class Indexed(Place):
     """A place whose libraries may lie at any depth."""
 
+    @abstractmethod
     def _paths(self) -> Iterator[str]:
-        raise NotImplementedError
+        """All its files, the likeliest first."""
 
     @cached_property
     def _index(self) -> dict[str, list[Candidate]]:
         index: dict[str, list[Candidate]] = {}
         for path in self._paths():
-            if ".so" in (name := path.rpartition("/")[2]):
+            if may_be_library(name := file_name_of(path)):
                 index.setdefault(name, []).append(Candidate(self, path))
         return index
 
@@ -146,18 +187,22 @@ class Indexed(Place):
 
 
 class Tree(Indexed):
-    def __init__(self, path: Path, kind: str) -> None:
-        self.path, self.root, self.kind, self.label = path, path, kind, f"{path}/**"
+    """A folder given with `--from`, with all below it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.root, self.found, self.label = path, path, Found.GIVEN, f"{path}/**"
 
     def _paths(self) -> Iterator[str]:
         return map(str, _walk(self.path, NEVER_A_SOURCE))
 
 
 class WheelPlace(Indexed):
+    """Another wheel. Its members are read without being unpacked."""
+
     wheel: Wheel
 
-    def __init__(self, path: Path, kind: str) -> None:
-        self.kind, self.label = kind, path.name
+    def __init__(self, path: Path, found: Found) -> None:
+        self.found, self.label = found, path.name
         with failing_as(f"Cannot read `{path}`"):
             self.wheel = open_wheel(path)
 

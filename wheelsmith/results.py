@@ -79,6 +79,7 @@ class Dependency:
     supplier: Supplier
     target: str | None
     why: str
+    reachable: bool = True
 
 
 @dataclass(frozen=True)

@@ -77,3 +77,7 @@ class Edit(NamedTuple):
     linkage: Linkage
     renamed: Mapping[str, str]
     clear_execstack: bool = False
+
+    def changes(self, facts: Facts) -> bool:
+        """Whether there is anything to do for a binary."""
+        return self.linkage != facts.linkage or self.clear_execstack

@@ -3,21 +3,25 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from wheelsmith.binary.names import may_be_library
 from wheelsmith.cli.terminal import Terminal, counted, shortened
 from wheelsmith.options.sizes import format_size
-from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, Inspection
+from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, GpuTarget, Inspection, SizeShare
 
 LABELS = {
     "wheel": "in the wheel", "host": "on this machine", "system": "system", "driver": "driver", "python": "Python",
     "another-wheel": "another wheel", "user": "user's machine", "excluded": "excluded", "missing": "MISSING",
 }  # fmt: skip
 _STYLES = {"wheel": "green", "host": "green", "driver": "magenta", "another-wheel": "blue", "missing": "red"}
+_SELF_EVIDENT = ("system", "driver", "python", "excluded")
 _RELATIONS = {"needed": "", "dlopen": "dlopen, ", "optional": "optional dlopen, ", "plugin": "plugin, "}
 _MOST_ROOTS, _MOST_BARS, _DEEPEST = 25, 8, 12
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 class _Bar(NamedTuple):
+    """A row of a bar chart."""
+
     label: str
     size: int
 
@@ -39,15 +43,24 @@ def show(out: Terminal, result: Inspection, verbose: bool) -> None:
     if result.gpu_targets:
         out.line()
         out.line(("GPU targets", "bold"), (" (bytes in the binaries)", "dim"))
-        _bars(out, [_Bar(t.name + " (PTX)" * t.name.startswith("compute"), t.size) for t in result.gpu_targets])
+        _bars(out, list(map(_target_bar, result.gpu_targets)))
     if result.sizes:
         out.line()
         out.line(("Where the compressed bytes go", "bold"))
         shown = len(result.sizes) if verbose else _MOST_BARS
-        bars = [_Bar(s.name + f" ({s.files:,} files)" * (s.files > 1), s.compressed_size) for s in result.sizes[:shown]]
+        bars = list(map(_share_bar, result.sizes[:shown]))
         if rest := result.sizes[shown:]:
-            bars.append(_Bar(counted(sum(s.files for s in rest), "other file"), sum(s.compressed_size for s in rest)))
+            files = counted(sum(share.files for share in rest), "other file")
+            bars.append(_Bar(files, sum(share.compressed_size for share in rest)))
         _bars(out, bars)
+
+
+def _target_bar(target: GpuTarget) -> _Bar:
+    return _Bar(f"{target.name} (PTX)" if target.name.startswith("compute") else target.name, target.size)
+
+
+def _share_bar(share: SizeShare) -> _Bar:
+    return _Bar(f"{share.name} ({share.files:,} files)" if share.files > 1 else share.name, share.compressed_size)
 
 
 def _bars(out: Terminal, bars: list[_Bar]) -> None:
@@ -61,11 +74,13 @@ def _bars(out: Terminal, bars: list[_Bar]) -> None:
 
 
 def _is_wrong(need: Dependency) -> bool:
-    return need.supplier == "missing" or need.why.endswith(NO_PATH)
+    return need.supplier == "missing" or not need.reachable
 
 
 class _Tree:
-    """Each file's needs are shown once. Libraries of one kind share a line, so that torch fits a screen or two."""
+    """Draws the dependencies. Each file's are shown once, and those of one kind share a line, so that torch fits a
+    screen.
+    """
 
     def __init__(self, out: Terminal, binaries: Sequence[BinaryInfo], verbose: bool) -> None:
         self._out, self._verbose = out, verbose
@@ -85,9 +100,8 @@ class _Tree:
             elif self._verbose or count < _MOST_ROOTS or any(map(_is_wrong, needs)):
                 count += 1
                 self._shown.update(root.member for root in roots)
-                self._out.line(
-                    "  ", (roots[0].member, "bold"), (f" and {len(roots) - 1} alike" * (len(roots) > 1), "dim")
-                )
+                alike = f" and {len(roots) - 1} alike" if len(roots) > 1 else ""
+                self._out.line("  ", (roots[0].member, "bold"), (alike, "dim"))
                 self._children(roots[0], "  ", 0)
             else:
                 hidden += len(roots)
@@ -104,7 +118,9 @@ class _Tree:
         """Entry points, grouped by their needs; then the other files, in case they only need each other."""
         needed = {need.target for binary in self._binaries.values() for need in binary.dependencies}
         groups: dict[object, list[BinaryInfo]] = {}
-        for name in sorted(self._binaries, key=lambda name: (name in needed, ".so" not in name, name.count("/"), name)):
+        for name in sorted(
+            self._binaries, key=lambda one: (one in needed, not may_be_library(one), one.count("/"), one)
+        ):
             needs = frozenset(need for need in self._binaries[name].dependencies if need.supplier != "system")
             groups.setdefault(name if self._verbose or name in needed else needs, []).append(self._binaries[name])
         return groups.values()
@@ -121,34 +137,35 @@ class _Tree:
                     descents.append(([need], target))
                     continue
             if self._verbose or need.supplier != "system":
-                groups.setdefault(self._mark(need) + need.name * self._verbose, []).append(need)
+                groups.setdefault(need.name if self._verbose else self._mark(need), []).append(need)
         yield from ((group, None) for group in groups.values())
         yield from descents
 
     def _mark(self, need: Dependency) -> str:
-        plain = need.supplier in ("wheel", "system", "driver", "python", "excluded") and not _is_wrong(need)
-        if need.supplier == "host":
+        """The bracket after a need's name, which says who supplies it."""
+        detail = ""
+        if need.supplier == "host" or (need.supplier == "wheel" and self._verbose):
             detail = f": {need.target}"
-        elif need.supplier == "wheel":
-            detail = (f": {need.target}" * self._verbose) + ("" if plain else NO_PATH)
-        else:
-            detail = "" if plain and not self._verbose else f": {need.why.removeprefix('provided by ')}"
+        elif need.supplier != "wheel" and (self._verbose or need.supplier not in _SELF_EVIDENT):
+            detail = f": {need.why.removeprefix('provided by ')}"
+        if need.supplier == "wheel" and not need.reachable:
+            detail += NO_PATH
         return f"[{_RELATIONS[need.relation]}{LABELS[need.supplier]}{detail}]"
 
     def _children(self, binary: BinaryInfo, indent: str, depth: int) -> None:
         rows = list(self._rows(binary, depth))
-        for index, (needs, target) in enumerate(rows):
+        for index, (needs, library) in enumerate(rows):
             branch, stem = ("└─ ", "   ") if index == len(rows) - 1 else ("├─ ", "│  ")
-            mark = self._mark(needs[0])
-            lines = [""]
-            for word in (*(need.name + "," * (need is not needs[-1]) for need in needs), mark):
-                if lines[-1] and len(indent + branch + lines[-1] + word) > self._out.width:
-                    lines.append("")
-                lines[-1] += word + " "
-            for number, text in enumerate(lines, 1):
-                lead = (indent + (branch if number == 1 else stem), "dim")
-                is_last = number == len(lines)
-                names = text.removesuffix(mark + " ") if is_last else text
-                self._out.line(lead, names, (mark * is_last, _STYLES.get(needs[0].supplier, "dim")))
-            if target:
-                self._children(target, indent + stem, depth + 1)
+            self._row(needs, indent + branch, indent + stem)
+            if library:
+                self._children(library, indent + stem, depth + 1)
+
+    def _row(self, needs: list[Dependency], lead: str, next_lead: str) -> None:
+        """Show the names and their mark, wrapped to the terminal's width."""
+        mark, line = self._mark(needs[0]), ""
+        for word in (*(f"{need.name}," for need in needs[:-1]), needs[-1].name, mark):
+            if line and len(lead + line + word) > self._out.width:
+                self._out.line((lead, "dim"), line)
+                lead, line = next_lead, ""
+            line += f"{word} "
+        self._out.line((lead, "dim"), line.removesuffix(f"{mark} "), (mark, _STYLES.get(needs[0].supplier, "dim")))

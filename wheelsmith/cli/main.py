@@ -7,9 +7,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
 from contextlib import closing
-from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +16,7 @@ import typer
 from wheelsmith import api
 from wheelsmith.cli import report
 from wheelsmith.cli.help import GroupedCommand
-from wheelsmith.cli.parameters import given_keywords, option_parameters, parameter, switch
+from wheelsmith.cli.parameters import arguments_class
 from wheelsmith.cli.progress import ProgressBar
 from wheelsmith.cli.terminal import Terminal
 from wheelsmith.errors import FileError, UsageError, WheelsmithError
@@ -40,6 +38,7 @@ _EXAMPLES = {
 
 
 def main() -> None:
+    """Set the process up, and run the command line."""
     # A run is short and makes few cycles, but a tuple for each member: collecting would only cost time.
     gc.disable()
     # Python has no stream for a descriptor that the caller closed, as with `>&-`.
@@ -66,12 +65,12 @@ def build_app(wanted: list[str]) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback(help="Turn a built wheel into a releasable one.")(_root)
+    app.callback(help="Turn a built wheel into a releasable one.", result_callback=_execute)(_root)
     for name in COMMANDS:
+        summary = (getattr(api, name).__doc__ or "").partition("\n")[0]
         examples = "\n".join(f"wheelsmith {name} {arguments}" for arguments in _EXAMPLES[name])
-        summary = getattr(api, name).__doc__
         register = app.command(name, help=summary, short_help=summary, epilog=examples, cls=GroupedCommand)
-        register(_command(name, list(_parameters(name)) if name in wanted else []))
+        register(arguments_class(name) if name in wanted else lambda: None)
     return app
 
 
@@ -89,45 +88,25 @@ def _root(
     pass
 
 
-def _parameters(name: str) -> Iterator[Parameter]:
-    if name == "diff":
-        yield from (
-            parameter(side, str, typer.Argument(metavar=side.upper(), show_default=False)) for side in ("old", "new")
-        )
-    else:
-        metavar = "WHEEL|ELF" if name == "inspect" else "WHEEL"
-        yield parameter("wheels", list[str], typer.Argument(metavar=metavar, help="One or more.", show_default=False))
-    yield from option_parameters(name)
-    if name == "inspect":
-        yield switch("graph", "Print the dependencies as a Mermaid graph.", "--graph")
-    if name == "diff":
-        yield switch("exit_code", "Exit with 1 if the wheels differ.", "--exit-code")
-    yield switch("as_json", "Print the result as JSON.", "--json")
-    yield switch("quiet", "Print only the result and errors.", "--quiet", "-q")
-    yield switch("verbose", "Print every file and change.", "--verbose", "-v")
-
-
-def _command(name: str, parameters: list[Parameter]) -> Callable[..., None]:
-    def command(**values: Any) -> None:
-        errors = Terminal(sys.stderr)
-        try:
-            status = _run(name, errors, **given_keywords(values))
-            sys.stdout.flush()
-        except WheelsmithError as error:
-            report.error(errors, error)
-            status = 2 if isinstance(error, UsageError) else 1
-        except KeyboardInterrupt:
-            status = 128 + signal.SIGINT
-        except OSError as error:
-            if not isinstance(error, BrokenPipeError):
-                report.error(errors, FileError(f"Cannot print the result: {error.strerror}"))
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            status = 1
-        raise typer.Exit(status)
-
-    command.__dict__["__signature__"] = Signature(parameters)
-    command.__annotations__ = {one.name: one.annotation for one in parameters}
-    return command
+def _execute(arguments: object, **_: object) -> None:
+    """Run the command that typer has parsed, and exit with its status."""
+    errors = Terminal(sys.stderr)
+    typed = {name: value for name, value in vars(arguments).items() if value != []}
+    try:
+        status = _run(type(arguments).__name__, errors, **typed)
+        sys.stdout.flush()
+    except WheelsmithError as error:
+        report.error(errors, error)
+        status = 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            report.error(errors, FileError(f"Cannot print the result: {error.strerror}"))
+        # Python would try to flush the stream again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    raise typer.Exit(status)
 
 
 def _run(
@@ -142,9 +121,10 @@ def _run(
     exit_code: bool = False,
     **keywords: Any,
 ) -> int:
+    """Call a command's public function, show its results, and return the exit status."""
     if graph and as_json:
         raise UsageError("`--graph` and `--json` contradict each other")
-    if "config" not in keywords and Path("pyproject.toml").is_file():
+    if keywords["config"] is None and Path("pyproject.toml").is_file():
         keywords["config"] = "pyproject.toml"
     with closing(ProgressBar()) as bar:
         outcome = getattr(api, name)(**keywords, progress=bar if errors.is_terminal and not quiet else None)
@@ -155,5 +135,6 @@ def _run(
     view = report.View(None if as_json else Terminal(sys.stdout), None if quiet else errors, verbose, graph)
     for result in results:
         view.show(result)
-    failed = any(not result.ok for result in results) if name == "check" else exit_code and not outcome.identical
-    return int(failed)
+    if name == "check":
+        return 0 if all(result.ok for result in results) else 1
+    return 1 if exit_code and not outcome.identical else 0

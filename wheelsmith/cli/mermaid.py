@@ -10,7 +10,7 @@ _FILLS = {"driver": "#e9d5ff", "another-wheel": "#bfdbfe", "missing": "#fecaca",
 
 
 def _label(text: str) -> str:
-    """Anything that Mermaid or HTML could take for syntax becomes an entity."""
+    """Escape a text: anything that Mermaid or HTML could take for syntax becomes an entity."""
     return re.sub(r"[^A-Za-z0-9 ._/+-]", lambda found: f"#{ord(found[0])};", printable(text))
 
 

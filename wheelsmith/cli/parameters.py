@@ -1,52 +1,55 @@
-"""Turns declared options into the signature from which typer builds a command."""
+"""Turns a command's declared options into the class of arguments that typer fills in."""
 
 from collections.abc import Iterator
-from inspect import Parameter
+from dataclasses import make_dataclass
 from typing import Any
 
 import typer
 
-from wheelsmith.options import commands as options
-from wheelsmith.options.kinds import Flag, Number, Option
+from wheelsmith.options.commands import COMMANDS, GENERAL, GROUPS
+from wheelsmith.options.kinds import NUMBER, SWITCH, Option, declared
 
-_GROUP_ORDER = (
-    options.STACK, options.LIBRARIES, options.PLATFORM, options.FILES, options.RULES, options.IDENTITY,
-    options.METADATA, options.OUTPUT, options.GENERAL,
-)  # fmt: skip
+# A name, a type, and typer's description of the flag or argument.
+_Parameter = tuple[str, Any, Any]
 
 
-def parameter(name: str, kind: Any, declaration: Any) -> Parameter:
-    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind, default=declaration)
+def arguments_class(command: str) -> type:
+    """A dataclass named like the command. An option that was not typed is None, so that a default can apply."""
+    return make_dataclass(command, _parameters(command), eq=False, repr=False)
 
 
-def switch(name: str, help: str, *flags: str) -> Parameter:
-    return parameter(name, bool, typer.Option(False, *flags, help=help, rich_help_panel=options.GENERAL))
+def _parameters(command: str) -> Iterator[_Parameter]:
+    if command == "diff":
+        yield "old", str, typer.Argument(metavar="OLD")
+        yield "new", str, typer.Argument(metavar="NEW")
+    else:
+        yield "wheels", list[str], typer.Argument(metavar="WHEEL|ELF" if command == "inspect" else "WHEEL")
+    options = declared(COMMANDS[command]).values()
+    yield from map(_parameter, sorted(options, key=lambda option: GROUPS.index(option.group)))
+    if command == "inspect":
+        yield _display_switch("graph", "Print the dependencies as a Mermaid graph.", "--graph")
+    if command == "diff":
+        yield _display_switch("exit_code", "Exit with 1 if the wheels differ.", "--exit-code")
+    yield _display_switch("as_json", "Print the result as JSON.", "--json")
+    yield _display_switch("quiet", "Print only the result and errors.", "--quiet", "-q")
+    yield _display_switch("verbose", "Print every file and change.", "--verbose", "-v")
 
 
-def option_parameters(command: str) -> Iterator[Parameter]:
-    declared = options.COMMANDS[command].declared().values()
-    for option in sorted(declared, key=lambda option: _GROUP_ORDER.index(option.group)):
-        yield _declare(option)
-
-
-def _declare(option: Option[Any, Any]) -> Parameter:
-    flags = list(option.flags)
-    kind: Any = list[str] if option.repeats else int if isinstance(option, Number) else str
-    if isinstance(option, Flag):
+def _parameter(option: Option) -> _Parameter:
+    flag = option.flag
+    value_type: Any = int if option.kind is NUMBER else str
+    if option.kind.repeats:
+        value_type = list[str]
+    elif option.kind is SWITCH:
         # So that a flag can also turn off what the configuration, or an earlier flag, turns on.
-        opposite = f"--{option.key[3:]}" if option.key.startswith("no-") else f"--no-{option.key}"
-        kind, flags[-1] = bool, f"{flags[-1]}/{opposite}"
-    declaration = typer.Option(
-        None,
-        *flags,
-        help=option.help + (f" Also {option.env}." if option.env else ""),
-        metavar=option.metavar,
-        rich_help_panel=option.group,
-        show_default=False,
-    )
-    return parameter(option.name, kind | None, declaration)
+        opposite = option.key.removeprefix("no-") if option.key.startswith("no-") else f"no-{option.key}"
+        value_type, flag = bool, f"{flag}/--{opposite}"
+    flags = [option.short, flag] if option.short else [flag]
+    text = f"{option.help} Also {option.variable}." if option.variable else option.help
+    description = typer.Option(None, *flags, help=text, metavar=option.metavar, rich_help_panel=option.group)
+    return option.name, value_type | None, description
 
 
-def given_keywords(values: dict[str, Any]) -> dict[str, Any]:
-    """Only what the user typed, so that the rest can come from the configuration."""
-    return {name: value for name, value in values.items() if value is not None and value != []}
+def _display_switch(name: str, text: str, *flags: str) -> _Parameter:
+    """A switch that only the command line has."""
+    return name, bool, typer.Option(False, *flags, help=text, rich_help_panel=GENERAL)

@@ -15,6 +15,8 @@ _LABEL_WIDTH = 36
 
 
 class ProgressBar:
+    """A callback for a run's progress, which draws a bar once the run has taken a while."""
+
     def __init__(self) -> None:
         self._start = time.monotonic()
         self._display: rich.progress.Progress | None = None

@@ -32,7 +32,7 @@ def _is_always_shown(change: Change) -> bool:
 
 
 class View(NamedTuple):
-    """`out` is None when JSON has taken its place, and `notes` when the user asked for quiet."""
+    """Shows results. `out` is None when JSON has taken its place, and `notes` when the user asked for quiet."""
 
     out: Terminal | None
     notes: Terminal | None
@@ -72,30 +72,37 @@ class View(NamedTuple):
         view = self._replace(verbose=True) if result.dry_run else self
         size = "" if result.size is None else f" ({format_size(result.size)})"
         out.line(("Would write " if result.dry_run else "Wrote ", "green"), (result.path.name, "bold"), size)
-        if result.copied:
-            total = format_size(sum(file.size for file in result.copied))
-            out.line(f"{'Would copy' if result.dry_run else 'Copied'} {counted(len(result.copied), 'file')} ({total}):")
-        for file in view._first(out, sorted(result.copied, key=lambda file: -file.size)):
-            out.line("  ", ("+ ", "green"), file.member, (f"  {format_size(file.size)}", "dim"))
-            if view.verbose:
-                shadowed = f", not {' or '.join(file.shadowed)}" if file.shadowed else ""
-                out.paragraph("      ", text=f"{file.reason}; from {file.source}{shadowed}", style="dim")
-        left_out = sorted(
-            (one.reason, one.library) for one in result.left_out if view.verbose or one.supplier != "system"
-        )
-        for reason, group in groupby(left_out, key=lambda pair: pair[0]):
-            out.paragraph("Left out: ", text=f"{', '.join(name for _, name in group)} ({reason})")
-        in_files = [change for change in result.changes if not _is_always_shown(change)]
-        view._changes(out, result.changes if view.verbose else list(filter(_is_always_shown, result.changes)))
-        if in_files and not view.verbose:
-            removed = {change.member for change in in_files if change.what == "file" and change.new is None}
-            counts = {"Removed": len(removed), "Changed": len({change.member for change in in_files} - removed)}
-            for verb, count in counts.items():
-                if count:
-                    out.line(f"{verb} {counted(count, 'file')}", (" (-v shows which)", "dim"))
+        view._copies(out, result)
+        view._left_out(out, result)
+        view._all_changes(out, result)
         view._warn(out, result.warnings)
         for hint in result.hints:
             out.paragraph(("hint: ", "cyan"), text=hint)
+
+    def _copies(self, out: Terminal, result: WriteResult) -> None:
+        if result.copied:
+            total = format_size(sum(file.size for file in result.copied))
+            out.line(f"{'Would copy' if result.dry_run else 'Copied'} {counted(len(result.copied), 'file')} ({total}):")
+        for file in self._first(out, sorted(result.copied, key=lambda file: -file.size)):
+            out.line("  ", ("+ ", "green"), file.member, (f"  {format_size(file.size)}", "dim"))
+            if self.verbose:
+                shadowed = f", not {' or '.join(file.shadowed)}" if file.shadowed else ""
+                out.paragraph("      ", text=f"{file.reason}; from {file.source}{shadowed}", style="dim")
+
+    def _left_out(self, out: Terminal, result: WriteResult) -> None:
+        shown = sorted((one.reason, one.library) for one in result.left_out if self.verbose or one.supplier != "system")
+        for reason, group in groupby(shown, key=lambda pair: pair[0]):
+            out.paragraph("Left out: ", text=f"{', '.join(name for _, name in group)} ({reason})")
+
+    def _all_changes(self, out: Terminal, result: WriteResult) -> None:
+        """List the changes to metadata and versions, and only count the other files unless asked for more."""
+        self._changes(out, [change for change in result.changes if self.verbose or _is_always_shown(change)])
+        held_back = [change for change in result.changes if not (self.verbose or _is_always_shown(change))]
+        removed = {change.member for change in held_back if change.what == "file" and change.new is None}
+        changed = {change.member for change in held_back} - removed
+        for verb, members in (("Removed", removed), ("Changed", changed)):
+            if members:
+                out.line(f"{verb} {counted(len(members), 'file')}", (" (-v shows which)", "dim"))
 
     def _changes(self, out: Terminal, changes: Sequence[Change]) -> None:
         for member, group in groupby(changes, key=lambda change: change.member):

@@ -23,23 +23,25 @@ Part = str | tuple[str, str]
 
 
 def printable(text: str) -> str:
-    """Control characters, direction marks and undecodable bytes become visible escapes."""
+    """Turn control characters, direction marks and undecodable bytes into visible escapes."""
     if text.isprintable():
         return text
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def shortened(text: str, width: int) -> str:
-    """Keeps the end, where a path has its file name."""
+    """Cut a text to a width, keeping its end, where a path has its file name."""
     text = printable(text)
     return text if len(text) <= width else "…" + text[len(text) - max(width, 8) + 1 :]
 
 
 class Terminal:
+    """Standard output or standard error, whether or not it is a terminal."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self.is_terminal = stream.isatty() and os.environ.get("TERM") != "dumb"
@@ -51,22 +53,21 @@ class Terminal:
 
     def paragraph(self, *lead: Part, text: str, style: str = "") -> None:
         """Text after a lead. It is wrapped on a terminal only, so that a log keeps one fact per line."""
+        if not self.is_terminal:
+            self.line(*lead, (text, style))
+            return
         indent = sum(len(part if isinstance(part, str) else part[0]) for part in lead)
-        lines = [printable(text)]
-        if self.is_terminal:
-            hanging = " " * min(indent, _DEEPEST_HANG)
-            lines = textwrap.wrap(
-                lines[0],
-                self.width,
-                initial_indent=" " * indent,
-                subsequent_indent=hanging,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        for index, line in enumerate(lines or [""]):
-            self.line(
-                *(lead if index == 0 else ()), (line.lstrip() if index == 0 and self.is_terminal else line, style)
-            )
+        first, *others = textwrap.wrap(
+            printable(text),
+            self.width,
+            initial_indent=" " * indent,
+            subsequent_indent=" " * min(indent, _DEEPEST_HANG),
+            break_long_words=False,
+            break_on_hyphens=False,
+        ) or [""]
+        self.line(*lead, (first.lstrip(), style))
+        for line in others:
+            self.line((line, style))
 
     def _styled(self, part: Part) -> str:
         text, style = (part, "") if isinstance(part, str) else part

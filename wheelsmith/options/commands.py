@@ -1,129 +1,163 @@
-"""Every option of every command. Each is a flag, a keyword of the Python function and a configuration key."""
+"""Every option of every command. The flag, its help, the configuration key and the checks all come from its field."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 
-from wheelsmith.options.kinds import Flag, Label, Location, Locations, Number, Options, Text, Texts
-from wheelsmith.results import Progress
+from wheelsmith.options.kinds import LABEL, NUMBER, PATH, PATHS, SWITCH, TEXT, TEXTS, option
 
-GENERAL, OUTPUT, IDENTITY, METADATA = ("General", "Output", "Name, version and tags", "Requirements and metadata")
-STACK, LIBRARIES, PLATFORM, FILES, RULES = "GPU stack", "Libraries", "Platform tag", "Files", "Rules"
-
+# The headings of `--help`, in its order.
+GROUPS = (
+    "GPU stack", "Libraries", "Platform tag", "Files", "Rules", "Name, version and tags", "Requirements and metadata",
+    "Output", "General",
+)  # fmt: skip
+STACK, LIBRARIES, PLATFORM, FILES, RULES, IDENTITY, METADATA, OUTPUT, GENERAL = GROUPS
 # The stacks that are chosen by the option of their name.
 STACK_OPTIONS = ("cuda", "rocm", "xpu")
 
 
-class CommonOptions(Options):
-    jobs: Number = Number("Threads. Default: the CPUs this process may use.", "N", group=GENERAL, flags="-j")
-    config: Location = Location("Read defaults from this file, not from pyproject.toml.", "FILE", group=GENERAL)
-    progress: Callable[[Progress], object] | None = None
+@dataclass(frozen=True, eq=False, repr=False)
+class CommonOptions:
+    """The options of all commands."""
+
+    jobs: int | None = option(NUMBER, GENERAL, "Threads. Default: the CPUs this process may use.", "N", short="-j")
+    config: Path | None = option(PATH, GENERAL, "Read defaults from this file, not from pyproject.toml.", "FILE")
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class WriteOptions(CommonOptions):
-    version: Text = Text("Set the version.", "V", group=IDENTITY)
-    local: Label = Label("Set the local label, as in 1.0+cu130.", "LABEL", group=IDENTITY)
-    strip_local: Flag = Flag("Remove the local label.", group=IDENTITY)
-    nightly_of: Location = Location("Take this wheel's .devN and +local.", "WHEEL", group=IDENTITY)
-    version_file: Texts = Texts("Also replace the old version in these members.", "GLOB", group=IDENTITY)
-    name: Text = Text("Rename the project.", "NAME", group=IDENTITY)
-    python_tag: Text = Text("Replace the Python tags; +TAG adds, -TAG removes.", "TAGS", group=IDENTITY)
-    abi_tag: Text = Text("Replace the ABI tags; +TAG adds, -TAG removes.", "TAGS", group=IDENTITY)
-    build: Label = Label("Set the build tag; - removes it.", "TAG", group=IDENTITY)
+    """The options of the commands that write wheels."""
 
-    pin: Locations = Locations("Require exactly this wheel's version.", "WHEEL", group=METADATA)
-    requires: Texts = Texts("Add or replace a requirement.", "REQ", group=METADATA)
-    drop_requires: Texts = Texts("Remove the requirements on these projects.", "GLOB", group=METADATA)
-    set_field: Texts = Texts("Set a METADATA field, or add one that may repeat.", "NAME=VALUE", group=METADATA)
-    drop_field: Texts = Texts("Remove a METADATA field, or some of its values.", "NAME[=GLOB]", group=METADATA)
+    version: str | None = option(TEXT, IDENTITY, "Set the version.", "V")
+    local: str | None = option(LABEL, IDENTITY, "Set the local label, as in 1.0+cu130.", "LABEL")
+    strip_local: bool = option(SWITCH, IDENTITY, "Remove the local label.")
+    nightly_of: Path | None = option(PATH, IDENTITY, "Take this wheel's .devN and +local.", "WHEEL")
+    version_file: tuple[str, ...] = option(TEXTS, IDENTITY, "Also replace the old version in these members.", "GLOB")
+    name: str | None = option(TEXT, IDENTITY, "Rename the project.", "NAME")
+    python_tag: str | None = option(TEXT, IDENTITY, "Replace the Python tags; +TAG adds, -TAG removes.", "TAGS")
+    abi_tag: str | None = option(TEXT, IDENTITY, "Replace the ABI tags; +TAG adds, -TAG removes.", "TAGS")
+    build: str | None = option(LABEL, IDENTITY, "Set the build tag; - removes it.", "TAG")
 
-    wheel_dir: Location = Location("Where to write. Default: wheelhouse.", "DIR", group=OUTPUT, flags="-w")
-    dry_run: Flag = Flag("Show the plan, and write nothing.", group=OUTPUT)
-    remove_input: Flag = Flag("Delete the inputs once all outputs are in place.", group=OUTPUT)
-    zip_compression_level: Number = Number(
-        "For newly compressed data.", "0-9", group=OUTPUT, flags="-z", env="AUDITWHEEL_ZIP_COMPRESSION_LEVEL"
+    pin: tuple[Path, ...] = option(PATHS, METADATA, "Require exactly this wheel's version.", "WHEEL")
+    requires: tuple[str, ...] = option(TEXTS, METADATA, "Add or replace a requirement.", "REQ")
+    drop_requires: tuple[str, ...] = option(TEXTS, METADATA, "Remove the requirements on these projects.", "GLOB")
+    set_field: tuple[str, ...] = option(TEXTS, METADATA, "Set a field, or add one that may repeat.", "NAME=VALUE")
+    drop_field: tuple[str, ...] = option(TEXTS, METADATA, "Remove a field, or some of its values.", "NAME[=GLOB]")
+
+    wheel_dir: Path | None = option(PATH, OUTPUT, "Where to write. Default: wheelhouse.", "DIR", short="-w")
+    dry_run: bool = option(SWITCH, OUTPUT, "Show what would be done, and write nothing.")
+    remove_input: bool = option(SWITCH, OUTPUT, "Delete the inputs once all outputs are in place.")
+    zip_compression_level: int | None = option(
+        NUMBER, OUTPUT, "For newly compressed data.", "0-9", short="-z", variable="AUDITWHEEL_ZIP_COMPRESSION_LEVEL"
     )
-    no_verify: Flag = Flag("Trust RECORD and the tag given.", group=OUTPUT)
-    metadata_file: Flag = Flag("Also write the PEP 658 .metadata file.", group=OUTPUT)
+    no_verify: bool = option(SWITCH, OUTPUT, "Trust RECORD and the tag given.")
+    metadata_file: bool = option(SWITCH, OUTPUT, "Also write the PEP 658 .metadata file.")
+
+    @property
+    def reads_binaries(self) -> bool:
+        """Whether some step will ask for the facts of all binaries, which the first pass then reads on its way."""
+        return False
 
 
-class RetagOptions(WriteOptions):
-    platform_tag: Text = Text(
-        "Replace the platform tags; +TAG adds, -TAG removes, auto finds the most portable true one.",
-        "TAGS",
-        group=IDENTITY,
-    )
-    disable_isa_ext_check: Flag = Flag("Allow binaries that need x86-64-v2 or later.", group=IDENTITY)
+@dataclass(frozen=True, eq=False, repr=False)
+class VerdictOptions(CommonOptions):
+    """The options of the commands that judge platform tags."""
+
+    disable_isa_ext_check: bool = option(SWITCH, PLATFORM, "Allow binaries that need x86-64-v2 or later.")
 
 
-class EditOptions(WriteOptions):
-    add: Texts = Texts("Add or replace a file or a folder.", "SRC=DEST", group=FILES)
-    remove: Texts = Texts("Remove members.", "GLOB", group=FILES)
-    set_rpath: Texts = Texts("Set DT_RPATH; nothing after = removes it.", "GLOB=PATHS", group=FILES)
-    replace_needed: Texts = Texts("Rename a needed library in every ELF file.", "OLD=NEW", group=FILES)
-    clear_execstack: Texts = Texts("Mark the stack as not executable.", "GLOB", group=FILES)
+@dataclass(frozen=True, eq=False, repr=False)
+class SupplierOptions(VerdictOptions):
+    """The options that say who supplies the libraries that a wheel does not hold. `inspect` has only these."""
 
-
-class SupplyOptions(CommonOptions):
-    """What supplies the libraries that a wheel does not hold."""
-
-    cuda: Label = Label("CUDA version: 13.0, 13, cu130 or auto.", "V", group=STACK)
-    rocm: Label = Label("ROCm version: 7.0, 7, rocm7.0 or auto.", "V", group=STACK)
-    xpu: Flag = Flag("Use Intel's oneAPI libraries.", group=STACK)
-    stack: Locations = Locations("Add to or override the stack data.", "FILE", group=STACK)
-    mode: Text = Text(
+    cuda: str | None = option(LABEL, STACK, "CUDA version: 13.0, 13, cu130 or auto.", "V")
+    rocm: str | None = option(LABEL, STACK, "ROCm version: 7.0, 7, rocm7.0 or auto.", "V")
+    xpu: bool = option(SWITCH, STACK, "Use Intel's oneAPI libraries.")
+    stack: tuple[Path, ...] = option(PATHS, STACK, "Add to or override the stack data.", "FILE")
+    mode: str | None = option(
+        TEXT,
+        STACK,
         "The stack's libraries are copied in (copy, the default), come from the vendor's wheels (link), "
         "or are on the user's machine (system).",
         "MODE",
-        group=STACK,
     )
-    provided_by: Texts = Texts("Another distribution supplies its libraries.", "WHEEL|NAME", group=LIBRARIES)
-    exclude: Texts = Texts("Leave these libraries out.", "GLOB", group=LIBRARIES)
+    provided_by: tuple[str, ...] = option(TEXTS, LIBRARIES, "This distribution supplies its libraries.", "WHEEL|NAME")
+    exclude: tuple[str, ...] = option(TEXTS, LIBRARIES, "Leave these libraries out.", "GLOB")
 
 
-class BundleOptions(SupplyOptions, WriteOptions):
-    fetch: Flag = Flag("Let pip download the vendor's wheels, and copy from them.", group=STACK)
-    gfx: Texts = Texts("ROCm kernel data to keep, such as gfx90a,gfx942.", "LIST", group=STACK)
+@dataclass(frozen=True, eq=False, repr=False)
+class RetagOptions(VerdictOptions, WriteOptions):
+    """The options of `retag`."""
 
-    sources: Locations = Locations("Take libraries from here first.", "DIR|WHEEL", group=LIBRARIES, flags="--from")
-    include: Texts = Texts("Add a library that is loaded by dlopen.", "GLOB|PATH", group=LIBRARIES)
-    keep_name: Texts = Texts("Copy these without the hash suffix.", "GLOB", group=LIBRARIES)
-    into: Text = Text("Folder in the wheel for the copies. Default: NAME.libs.", "DIR", group=LIBRARIES)
-    lib_sdir: Text = Text("Suffix of that default folder.", "SUFFIX", group=LIBRARIES, flags="-L")
-    sysroot: Location = Location("Search this root, for another architecture or libc.", "DIR", group=LIBRARIES)
-    ldpaths: Text = Text("Folders that replace the loader's default ones.", "A:B", group=LIBRARIES)
-    clear_execstack: Texts = Texts("Mark these files' stack as not executable.", "GLOB", group=LIBRARIES)
-    strip: Flag = Flag("Drop the binaries' debug sections and symbol tables.", group=LIBRARIES)
+    platform_tag: str | None = option(
+        TEXT, IDENTITY, "Replace the platform tags; +TAG adds, -TAG removes, auto finds the most portable.", "TAGS"
+    )
 
-    plat: Text = Text("The tag to meet. Default: auto.", "TAG", group=PLATFORM, env="AUDITWHEEL_PLAT")
-    only_plat: Flag = Flag("Do not add a more portable tag.", group=PLATFORM)
-    no_update_tags: Flag = Flag("Leave the platform tags as they are.", group=PLATFORM)
-    disable_isa_ext_check: Flag = Flag("Allow binaries that need x86-64-v2 or later.", group=PLATFORM)
-    allow_pure_python_wheel: Flag = Flag("Pass a wheel with no binaries through.", group=PLATFORM)
+    @property
+    def reads_binaries(self) -> bool:
+        adds_tags = self.platform_tag is not None and not self.platform_tag.startswith("-")
+        return self.platform_tag == "auto" or (adds_tags and not self.no_verify)
 
 
-class InspectOptions(SupplyOptions):
-    disable_isa_ext_check: Flag = Flag("Allow binaries that need x86-64-v2 or later.", group=PLATFORM)
+@dataclass(frozen=True, eq=False, repr=False)
+class EditOptions(WriteOptions):
+    """The options of `edit`."""
+
+    add: tuple[str, ...] = option(TEXTS, FILES, "Add or replace a file or a folder.", "SRC=DEST")
+    remove: tuple[str, ...] = option(TEXTS, FILES, "Remove members.", "GLOB")
+    set_rpath: tuple[str, ...] = option(TEXTS, FILES, "Set DT_RPATH; nothing after = removes it.", "GLOB=PATHS")
+    replace_needed: tuple[str, ...] = option(TEXTS, FILES, "Rename a needed library in every binary.", "OLD=NEW")
+    clear_execstack: tuple[str, ...] = option(TEXTS, FILES, "Mark these files' stack as not executable.", "GLOB")
+
+    @property
+    def reads_binaries(self) -> bool:
+        return bool(self.set_rpath or self.replace_needed or self.clear_execstack)
 
 
-class CheckOptions(SupplyOptions):
-    ignore: Texts = Texts("Drop the findings with this code.", "CODE", group=RULES)
-    strict: Flag = Flag("Fail on warnings too.", group=RULES)
-    max_size: Label = Label("Fail above this size, such as 400MiB.", "SIZE", group=RULES)
-    pypi: Flag = Flag("Add PyPI's upload rules.", group=RULES)
-    require_symbol: Texts = Texts("These libraries must define a matching symbol.", "GLOB=SYMBOL", group=RULES)
-    forbid_symbol: Texts = Texts("These libraries must define no matching symbol.", "GLOB=SYMBOL", group=RULES)
-    require_gpu: Texts = Texts("GPU targets that must be present, such as sm_90a,gfx942.", "LIST", group=RULES)
-    disable_isa_ext_check: Flag = Flag("Allow binaries that need x86-64-v2 or later.", group=RULES)
+@dataclass(frozen=True, eq=False, repr=False)
+class BundleOptions(SupplierOptions, WriteOptions):
+    """The options of `bundle`."""
+
+    fetch: bool = option(SWITCH, STACK, "Let pip download the vendor's wheels, and copy from them.")
+    gfx: tuple[str, ...] = option(TEXTS, STACK, "ROCm kernel data to keep, such as gfx90a,gfx942.", "LIST")
+
+    sources: tuple[Path, ...] = option(PATHS, LIBRARIES, "Take libraries from here first.", "DIR|WHEEL", key="from")
+    include: tuple[str, ...] = option(TEXTS, LIBRARIES, "Add a library that is loaded by dlopen.", "GLOB|PATH")
+    keep_name: tuple[str, ...] = option(TEXTS, LIBRARIES, "Copy these without the hash suffix.", "GLOB")
+    into: str | None = option(TEXT, LIBRARIES, "Folder in the wheel for the copies. Default: NAME.libs.", "DIR")
+    lib_sdir: str | None = option(TEXT, LIBRARIES, "Suffix of that default folder.", "SUFFIX", short="-L")
+    sysroot: Path | None = option(PATH, LIBRARIES, "Search this root, for another architecture or libc.", "DIR")
+    ldpaths: str | None = option(TEXT, LIBRARIES, "Folders that replace the loader's default ones.", "A:B")
+    clear_execstack: tuple[str, ...] = option(TEXTS, LIBRARIES, "Mark these files' stack as not executable.", "GLOB")
+    strip: bool = option(SWITCH, LIBRARIES, "Drop the binaries' debug sections and symbol tables.")
+
+    plat: str | None = option(TEXT, PLATFORM, "The tag to meet. Default: auto.", "TAG", variable="AUDITWHEEL_PLAT")
+    only_plat: bool = option(SWITCH, PLATFORM, "Do not add a more portable tag.")
+    no_update_tags: bool = option(SWITCH, PLATFORM, "Leave the platform tags as they are.")
+    allow_pure_python_wheel: bool = option(SWITCH, PLATFORM, "Pass a wheel with no binaries through.")
+
+    @property
+    def reads_binaries(self) -> bool:
+        return True
 
 
-class DiffOptions(CommonOptions):
-    pass
+@dataclass(frozen=True, eq=False, repr=False)
+class CheckOptions(SupplierOptions):
+    """The options of `check`."""
+
+    ignore: tuple[str, ...] = option(TEXTS, RULES, "Drop the findings with this code.", "CODE")
+    strict: bool = option(SWITCH, RULES, "Fail on warnings too.")
+    max_size: str | None = option(LABEL, RULES, "Fail above this size, such as 400MiB.", "SIZE")
+    pypi: bool = option(SWITCH, RULES, "Add PyPI's upload rules.")
+    require_symbol: tuple[str, ...] = option(TEXTS, RULES, "These files must define such a symbol.", "GLOB=SYMBOL")
+    forbid_symbol: tuple[str, ...] = option(TEXTS, RULES, "These files must define no such symbol.", "GLOB=SYMBOL")
+    require_gpu: tuple[str, ...] = option(TEXTS, RULES, "GPU targets that must be there: sm_90a,gfx942.", "LIST")
 
 
 COMMANDS: dict[str, type[CommonOptions]] = {
     "bundle": BundleOptions,
     "retag": RetagOptions,
     "edit": EditOptions,
-    "inspect": InspectOptions,
+    "inspect": SupplierOptions,
     "check": CheckOptions,
-    "diff": DiffOptions,
+    "diff": CommonOptions,
 }

@@ -1,45 +1,57 @@
-"""Fills in the options that were not given: from the environment, then from `[tool.wheelsmith]`."""
+"""Settles a command's options: what was given beats the environment, which beats `[tool.wheelsmith]`."""
 
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wheelsmith.errors import ConfigError, OptionError, UsageError
+from wheelsmith.errors import ConfigError, UsageError, WheelsmithError, did_you_mean
 from wheelsmith.options.commands import COMMANDS, CommonOptions
-from wheelsmith.options.kinds import Location, Locations, Option, did_you_mean
+from wheelsmith.options.kinds import PATH, PATHS, Option, declared
 from wheelsmith.options.toml_file import read_toml
 
-Chosen = TypeVar("Chosen", bound=CommonOptions)
+Options = TypeVar("Options", bound=CommonOptions)
 
-# Giving one of these overrides a default for another, which it would contradict.
+# Giving one of these overrides a default for the other, which it would contradict.
 _RIVALS = ({"local", "strip_local"}, {"into", "lib_sdir"})
 
 
 @contextmanager
-def with_defaults(command: str, options: Chosen) -> Iterator[Chosen]:
-    """An error about an option that the user did not type says where its value came from."""
-    given, declared = vars(options), options.declared()
-    defaults = _configured(command, options.config) if options.config else {}
-    origins = dict.fromkeys(defaults, str(options.config))
-    for option in declared.values():
-        if option.env and (text := os.environ.get(option.env)):
-            defaults[option.name], origins[option.name] = text, option.env
-    overridden = {name for rivals in _RIVALS if rivals & given.keys() for name in rivals} | given.keys()
-    defaults = {name: value for name, value in defaults.items() if name not in overridden}
+def settled(command: str, options_class: type[Options], keywords: Mapping[str, Any]) -> Iterator[Options]:
+    """Check the keywords, of which None means not given, and fill in the rest.
+
+    If the block raises an error about an option that the user did not type, the error says where its value came from.
+    """
+    options = declared(options_class)
+    given = _checked_keywords(options, keywords)
+    defaults = _configured(command, given["config"]) if "config" in given else {}
+    origins = dict.fromkeys(defaults, str(given.get("config")))
+    for option in options.values():
+        if option.variable and (text := os.environ.get(option.variable)):
+            defaults[option.name], origins[option.name] = text, option.variable
+    overridden = given.keys() | {name for rivals in _RIVALS if rivals & given.keys() for name in rivals}
+    used = [name for name in defaults if name in options and name not in overridden]
     try:
-        yield type(options)(**defaults, **given)
-    except (OptionError, UsageError) as error:
-        for name in defaults:
-            if re.search(rf"`(--)?{declared[name].key}[ `]", error.cause):
-                error.causes += (f"`{declared[name].key}` is set by {origins[name]}",)
+        yield options_class(**{name: options[name].checked(defaults[name]) for name in used}, **given)
+    except WheelsmithError as error:
+        for name in used:
+            if options[name].flag in error.flags:
+                error.causes += (f"`{options[name].key}` is set by {origins[name]}",)
         raise
 
 
+def _checked_keywords(options: Mapping[str, Option], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    for name in keywords:
+        if name not in options:
+            by_key = {option.key: option.name for option in options.values()}
+            hint = did_you_mean(by_key.get(name.strip("_"), name), options)
+            raise UsageError(f"there is no option `{name}`", hint=hint)
+    return {name: options[name].checked(value) for name, value in keywords.items() if value is not None}
+
+
 def _configured(command: str, path: Path) -> dict[str, Any]:
-    """The whole table is checked, not only the part for this command, so that a typo shows at once."""
+    """The file's values for a command. The whole table is checked, so that a typo shows at once."""
     document = read_toml(path)
     if path.name == "pyproject.toml" or "tool" in map(str.lower, document):
         document = _own_table(document, path)
@@ -53,7 +65,7 @@ def _configured(command: str, path: Path) -> dict[str, Any]:
         own = _read_table(document[name], [name], path)
         if name == command:
             values |= own
-    return {name: value for name, value in values.items() if name in COMMANDS[command].declared()}
+    return values
 
 
 def _own_table(document: dict[str, Any], path: Path) -> Any:
@@ -66,36 +78,35 @@ def _own_table(document: dict[str, Any], path: Path) -> Any:
 
 
 def _read_table(table: dict[str, Any], commands: list[str], path: Path) -> dict[str, Any]:
-    options = {option.key: option for command in commands for option in COMMANDS[command].declared().values()}
-    del options["config"]
-    by_name = {option.name: option for option in options.values()}
+    by_name = {name: option for command in commands for name, option in declared(COMMANDS[command]).items()}
+    del by_name["config"]
+    by_key = {option.key: option for option in by_name.values()}
     values: dict[str, Any] = {}
     for key, given in table.items():
-        option = options.get(key) or by_name.get(key)
+        option = by_key.get(key) or by_name.get(key)
         if option is None:
             where = f" for `{commands[0]}`" if len(commands) == 1 else ""
-            raise ConfigError(
-                f"`{path}` has the unknown key `{key}`{where}", hint=did_you_mean(key, [*options, *COMMANDS])
-            )
+            hint = did_you_mean(key, [*by_key, *COMMANDS])
+            raise ConfigError(f"`{path}` has the unknown key `{key}`{where}", hint=hint)
         if option.name in values:
             raise ConfigError(f"`{path}` sets `{option.key}` twice")
         try:
             value = option.checked(given)
         except UsageError as error:
             raise ConfigError(f"in `{path}`, {error.cause}") from error
-        if isinstance(value, tuple):
+        if option.kind.repeats:
             values[option.name] = [_anchored(option, item, path.parent) for item in value]
         else:
             values[option.name] = _anchored(option, value, path.parent)
     return values
 
 
-def _anchored(option: Option[Any, Any], value: Any, folder: Path) -> Any:
-    """Paths in a file are relative to that file."""
+def _anchored(option: Option, value: Any, folder: Path) -> Any:
+    """Make a path relative to the folder of the file that holds it."""
     if option.name == "ldpaths":
         return ":".join(str(folder / entry) for entry in value.split(":") if entry)
     is_path = (
-        isinstance(option, Location | Locations)
+        option.kind in (PATH, PATHS)
         or option.name == "add"
         or (option.name == "include" and "/" in value)
         or (option.name == "provided_by" and ("/" in value or value.endswith(".whl")))

@@ -1,21 +1,14 @@
-"""Declares an option once, for the Python functions, the command line and the configuration file."""
+"""How an option is declared, and how what a user gives for it is checked."""
 
-import difflib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import field, fields
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar, dataclass_transform
+from typing import Any, NamedTuple
 
 from wheelsmith.errors import UsageError
 
-Given = TypeVar("Given")
-Value = TypeVar("Value")
 StrPath = str | os.PathLike[str]
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str | None:
-    close = difflib.get_close_matches(word, list(known), 1, cutoff=0.78)
-    return f"Did you mean `{close[0]}`?" if close else None
 
 
 def _as_text(given: Any) -> str:
@@ -29,110 +22,89 @@ def as_path(given: Any) -> Path:
     return Path(os.path.expanduser(_as_text(given)))  # noqa: PTH111 (Path's own raises for `~nobody`)
 
 
-class Option(Generic[Given, Value]):
-    """Accepts a `Given`, and reads back as a `Value`."""
+def _as_switch(given: Any) -> bool:
+    if not isinstance(given, bool):
+        raise TypeError
+    return given
 
-    expected: ClassVar[str]
-    repeats: ClassVar[bool] = False
-    empty: ClassVar[object] = None
 
-    def __init__(
-        self, help: str, metavar: str | None = None, *, group: str, flags: str = "", env: str | None = None
-    ) -> None:
-        self.help, self.metavar, self.group, self.env = help, metavar, group, env
-        self.flags = flags.split()
+def _as_number(given: Any) -> int:
+    if isinstance(given, bool) or not isinstance(given, int | str):
+        raise TypeError
+    return int(given)
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-        if not any(flag.startswith("--") for flag in self.flags):
-            self.flags.append("--" + name.replace("_", "-"))
-        self.key = self.flags[-1][2:]
 
-    def __get__(self, options: object, owner: type | None = None) -> Value:
-        value: Value = vars(options).get(self.name, self.empty)
-        return value
+def _as_label(given: Any) -> str:
+    """Text that people also write as a whole number. A float is refused: 13.10 would read as 13.1."""
+    return str(given) if type(given) is int else _as_text(given)
 
-    def __set__(self, options: object, given: Given) -> None:
-        if given is not None:
-            vars(options)[self.name] = self.checked(given)
 
-    def checked(self, given: Any) -> object:
+class Kind(NamedTuple):
+    """What an option accepts. `convert` checks one value; an option that repeats takes a list of them too."""
+
+    expected: str
+    convert: Callable[[Any], object]
+    default: object = None
+    repeats: bool = False
+
+
+SWITCH = Kind("true or false", _as_switch, default=False)
+NUMBER = Kind("a whole number", _as_number)
+TEXT = Kind("text in quotes", _as_text)
+LABEL = Kind("text in quotes", _as_label)
+PATH = Kind("a path", as_path)
+TEXTS = Kind("text or a list of texts", _as_text, default=(), repeats=True)
+PATHS = Kind("a path or a list of paths", as_path, default=(), repeats=True)
+
+
+class Option(NamedTuple):
+    """One option, as a keyword (`name`), a configuration key (`key`) and a flag."""
+
+    name: str
+    key: str
+    kind: Kind
+    group: str
+    help: str
+    metavar: str | None
+    short: str | None
+    variable: str | None
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.key}"
+
+    def checked(self, given: Any) -> Any:
+        """The value in the form that the options' dataclass holds."""
         try:
-            if not self.repeats:
-                return self.convert(given)
+            if not self.kind.repeats:
+                return self.kind.convert(given)
             if isinstance(given, Mapping) and "=" in (self.metavar or ""):
                 given = [f"{os.fspath(key)}={os.fspath(value)}" for key, value in given.items()]
             is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
-            return tuple(map(self.convert, given if is_list else [given]))
+            return tuple(map(self.kind.convert, given if is_list else [given]))
         except (TypeError, ValueError):
-            raise UsageError(f"`{self.key}` must be {self.expected}, not {given!r}") from None
-
-    def convert(self, given: Any) -> object:
-        return _as_text(given)
+            raise UsageError(f"`{self.key}` must be {self.kind.expected}, not {given!r}", flags=[self.flag]) from None
 
 
-class Flag(Option[bool, bool]):
-    expected, empty = "true or false", False
-
-    def convert(self, given: Any) -> object:
-        if not isinstance(given, bool):
-            raise TypeError
-        return given
-
-
-class Number(Option[int | None, int | None]):
-    expected = "a whole number"
-
-    def convert(self, given: Any) -> object:
-        if isinstance(given, bool) or not isinstance(given, int | str):
-            raise TypeError
-        return int(given)
+def option(
+    kind: Kind,
+    group: str,
+    help: str,
+    metavar: str | None = None,
+    *,
+    key: str = "",
+    short: str | None = None,
+    variable: str | None = None,
+) -> Any:
+    """Declare a field as an option. `variable` is one of the environment, and `key` defaults to the field's name."""
+    return field(default=kind.default, metadata={Option: Option("", key, kind, group, help, metavar, short, variable)})
 
 
-class Text(Option[str | None, str | None]):
-    expected = "text in quotes"
-
-
-class Label(Option[str | int | None, str | None]):
-    """Text that people also write as a whole number. A float is refused: 13.10 would read as 13.1."""
-
-    expected = "text in quotes"
-
-    def convert(self, given: Any) -> object:
-        return str(given) if type(given) is int else super().convert(given)
-
-
-class Texts(Option[StrPath | Iterable[StrPath] | Mapping[Any, str] | None, tuple[str, ...]]):
-    expected, repeats, empty = "text or a list of texts", True, ()
-
-
-class Location(Option[StrPath | None, Path | None]):
-    expected = "a path"
-
-    def convert(self, given: Any) -> object:
-        return as_path(given)
-
-
-class Locations(Option[StrPath | Iterable[StrPath] | None, tuple[Path, ...]]):
-    expected, repeats, empty = "a path or a list of paths", True, ()
-
-    def convert(self, given: Any) -> object:
-        return as_path(given)
-
-
-@dataclass_transform(kw_only_default=True)
-class Options:
-    def __init__(self, **given: object) -> None:
-        declared = self.declared()
-        for name, value in given.items():
-            if name not in declared and name != "progress":
-                by_flag = {option.key: option.name for option in declared.values()}
-                raise UsageError(
-                    f"there is no option `{name}`", hint=did_you_mean(by_flag.get(name.strip("_"), name), declared)
-                )
-            setattr(self, name, value)
-
-    @classmethod
-    def declared(cls) -> dict[str, Option[Any, Any]]:
-        members = ((name, value) for base in cls.__mro__ for name, value in vars(base).items())
-        return {name: value for name, value in members if isinstance(value, Option)}
+def declared(options_class: Any) -> dict[str, Option]:
+    """The options of a command by name: its own first, then those that it shares."""
+    options = {}
+    own_first = [name for base in options_class.__mro__ for name in vars(base).get("__annotations__", ())]
+    for one in sorted(fields(options_class), key=lambda one: own_first.index(one.name)):
+        unnamed: Option = one.metadata[Option]
+        options[one.name] = unnamed._replace(name=one.name, key=unnamed.key or one.name.replace("_", "-"))
+    return options

@@ -9,9 +9,9 @@ from wheelsmith.results import GpuTarget
 
 def _rank(name: str) -> tuple[bool, str, int, str]:
     """Machine code before what the driver compiles, and then by generation. AMD's last digit is hexadecimal."""
-    found = re.match(r"(gfx)([0-9a-f]*)|([a-z_]*)([0-9]*)", name)
+    found = re.match(r"(?P<kind>gfx|[a-z_]*)(?P<number>(?<=gfx)[0-9a-f]*|[0-9]*)", name)
     assert found
-    return name.startswith(("compute", "lto")), found[1] or found[3], len(found[2] or found[4] or ""), name
+    return name.startswith(("compute", "lto")), found["kind"], len(found["number"]), name
 
 
 def summed(files: Iterable[Mapping[str, int]]) -> tuple[GpuTarget, ...]:

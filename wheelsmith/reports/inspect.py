@@ -1,119 +1,119 @@
 """`inspect`: what a wheel or one ELF file needs, which tag is true of it, and where its bytes go."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from wheelsmith.binary.elf.facts import read_facts
-from wheelsmith.binary.elf.records import MAGIC
+from wheelsmith.binary.model import Platform
+from wheelsmith.binary.reading import MAGIC_SIZE, facts_in, gpu_code_of, starts_like_binary
 from wheelsmith.blob import DiskFile
 from wheelsmith.errors import ElfError
-from wheelsmith.graph import Binary, Graph, Link, Target
-from wheelsmith.options.commands import InspectOptions
-from wheelsmith.places import Candidate, Folder
+from wheelsmith.graph import Binary, Graph, Need
+from wheelsmith.options.commands import SupplierOptions
+from wheelsmith.places import Candidate, Folder, Found
 from wheelsmith.platforms.linux.host import Host
 from wheelsmith.platforms.linux.policy import libc_of
 from wheelsmith.platforms.linux.verdict import Judge
 from wheelsmith.reports.gpu import summed
-from wheelsmith.resolve.installed import resolve_installed
+from wheelsmith.resolve.choices import Choices, read_choices
+from wheelsmith.resolve.installed import resolve_scan
 from wheelsmith.resolve.resolver import Resolver
-from wheelsmith.resolve.search import Finder
+from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.sources import Sources
-from wheelsmith.resolve.suppliers import Supply, WheelSupply
+from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, GpuTarget, Inspection, SizeShare
 from wheelsmith.run import Run
 from wheelsmith.wheel.reader import open_wheel
-from wheelsmith.wheel.scan import read_gpu_code, reading_elf, scan
+from wheelsmith.wheel.scan import scan_wheel
 from wheelsmith.zip.entry import Entry
 
 # A file is listed by itself from this share of the wheel on.
 _LARGE_SHARE = 0.02
 
 
-def inspect_path(path: Path, options: InspectOptions, run: Run) -> Inspection:
-    supply, file = Supply(options), DiskFile(path)
-    with file.open() as reader:
-        is_elf = reader.read(0, len(MAGIC)) == MAGIC
-    check_isa = not options.disable_isa_ext_check
-    return _inspect_elf(file, supply, check_isa, run) if is_elf else _inspect_wheel(path, supply, check_isa, run)
+def inspect_paths(paths: list[Path], options: SupplierOptions, run: Run) -> list[Inspection]:
+    choices, check_isa = read_choices(options), not options.disable_isa_ext_check
+    inspections = []
+    for file in map(DiskFile, paths):
+        with file.open() as reader:
+            inspect = _inspect_binary if starts_like_binary(reader.read(0, MAGIC_SIZE)) else _inspect_wheel
+        inspections.append(inspect(file, choices, check_isa, run))
+    return inspections
 
 
-def _inspect_wheel(path: Path, supply: Supply, check_isa: bool, run: Run) -> Inspection:
-    wheel = open_wheel(path)
-    contents = scan(wheel, run, verify=False, elf=True, gpu=True)
-    installed = resolve_installed(contents, supply, run)
-    graph = installed.graph if installed else None
-    unreached = set(installed.unreached()) if installed else set()
-    by_member = {binary.label: binary for binary in graph.links} if graph else {}
-    binaries = []
-    for name, facts in contents.binaries.items():
-        binary = by_member.get(name) or Binary(name, wheel.entries[name], facts)
-        links = graph.links.get(binary, []) if graph else []
-        needs = [_dependency(link, (binary, link) in unreached) for link in links]
-        binaries.append(_info(binary, needs, summed([contents.gpu_code[name]])))
-    best_tag, reason = _best_tag(graph, wheel.name.tags.platform, check_isa)
-    warnings = [
-        *(text for _, text in wheel.disagreements),
-        *(error.cause for _, error in sorted(contents.damaged.items())),
+def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) -> Inspection:
+    wheel = open_wheel(file.path)
+    scan = scan_wheel(wheel, run, verify=False, facts=True, gpu_code=True)
+    dependencies: dict[str, list[Dependency]] = {name: [] for name in scan.binaries}
+    best_tag = reason = None
+    if installed := resolve_scan(scan, choices, run):
+        unreached = set(installed.unreached())
+        for binary, need in installed.graph.edges():
+            dependencies[binary.label].append(_dependency(need, reachable=(binary, need) not in unreached))
+        best_tag, reason = _best_tag(installed.graph, wheel.name.tags.platform, check_isa)
+    binaries = [
+        _info(Binary(name, wheel.entries[name], facts), dependencies[name], summed([scan.gpu_code[name]]))
+        for name, facts in scan.binaries.items()
     ]
+    damage = [error.cause for _, error in sorted(scan.damaged.items())]
     return Inspection(
-        path=path,
+        path=file.path,
         name=wheel.name.project,
         version=str(wheel.name.version),
         tags=tuple(wheel.name.tags.expanded()),
-        size=wheel.file.size,
+        size=file.size,
         unpacked_size=sum(entry.size for entry in wheel.entries.values()),
         members=len(wheel.entries),
         best_tag=best_tag,
         best_tag_reason=reason,
         binaries=tuple(binaries),
-        gpu_targets=summed(contents.gpu_code.values()),
-        sizes=size_shares(wheel.entries),
-        warnings=tuple(warnings),
+        gpu_targets=summed(scan.gpu_code.values()),
+        sizes=_size_shares(wheel.entries),
+        warnings=(*(disagreement.text for disagreement in wheel.disagreements), *damage),
     )
 
 
-def _inspect_elf(file: DiskFile, supply: Supply, check_isa: bool, run: Run) -> Inspection:
+def _inspect_binary(file: DiskFile, choices: Choices, check_isa: bool, run: Run) -> Inspection:
     """A loose file has no other home than this host, so its libraries are looked for here."""
     label = str(file.path)
-    with file.open() as reader, reading_elf(label):
-        facts = read_facts(reader)
+    with file.open() as reader:
+        facts = facts_in(label, reader, is_surely_binary=True)
     if facts is None:
         raise ElfError("it is not a shared library or a program for a known processor")
-    binary = Binary(label, file, facts, source=Candidate(Folder(file.path.parent, "the loader's search"), label))
-    target = Target(facts.architecture, libc_of(label, facts))
-    wheel_supply = WheelSupply(supply, None, None, facts.linkage.needed, False)
-    finder = Finder(Sources([], Host(None, None), run), wheel_supply, target, hashed=False)
-    graph = Resolver([binary], target, wheel_supply, run, finder).resolve()
-    gpu = summed([read_gpu_code(label, file, run)])
+    binary = Binary(label, file, facts, source=Candidate(Folder(file.path.parent, Found.LOADER), label))
+    suppliers = Suppliers(choices, Platform(facts.architecture, libc_of(label, facts)), [binary])
+    search = Search(Sources([], Host(None, None), run), suppliers, with_digests=False)
+    graph = Resolver(suppliers, run, search).resolve()
+    gpu = summed([gpu_code_of(label, file, run)])
     best_tag, reason = _best_tag(graph, frozenset(), check_isa)
     binaries = tuple(
-        _info(one, [_dependency(link, False) for link in links], gpu if one is binary else ())
-        for one, links in graph.links.items()
+        _info(one, map(_dependency, needs), gpu if one is binary else ()) for one, needs in graph.needs.items()
     )
     return Inspection(file.path, None, None, (), file.size, file.size, 1, best_tag, reason, binaries, gpu, (), ())
 
 
-def _best_tag(graph: Graph | None, claimed: frozenset[str], check_isa: bool) -> tuple[str | None, str | None]:
-    if graph is None:
-        return None, None
+def _best_tag(graph: Graph, claimed: frozenset[str], check_isa: bool) -> tuple[str, str | None]:
+    """The most portable true tag, and what rules out the next."""
     judge = Judge(graph, check_isa)
     policy, reason = judge.best(claimed)
-    plain = [tag for tag in sorted(claimed) if tag.startswith("linux_") and not judge.objection_to(tag)]
-    return [*(policy.tags if policy else plain), f"linux_{graph.target.architecture}"][0], reason
+    if policy:
+        return policy.tags[0], reason
+    plain = (tag for tag in sorted(claimed) if tag.startswith("linux_") and not judge.objection_to(tag))
+    return next(plain, f"linux_{graph.platform.architecture}"), reason
 
 
-def _dependency(link: Link, unreached: bool) -> Dependency:
-    why = link.why + NO_PATH if unreached else link.why
-    return Dependency(link.name, link.relation, link.supplier, link.target.label if link.target else None, why)
+def _dependency(need: Need, reachable: bool = True) -> Dependency:
+    why = need.why if reachable else need.why + NO_PATH
+    target = need.library.label if need.library else None
+    return Dependency(need.name, need.relation, need.supplier, target, why, reachable)
 
 
-def _info(binary: Binary, needs: list[Dependency], gpu: tuple[GpuTarget, ...]) -> BinaryInfo:
-    facts = binary.facts
-    soname, _, rpath, runpath = facts.linkage
-    return BinaryInfo(binary.label, facts.architecture, binary.blob.size, soname, rpath, runpath, tuple(needs), gpu)
+def _info(binary: Binary, dependencies: Iterable[Dependency], gpu: tuple[GpuTarget, ...]) -> BinaryInfo:
+    soname, _, rpath, runpath = binary.facts.linkage
+    architecture, size = binary.facts.architecture, binary.blob.size
+    return BinaryInfo(binary.label, architecture, size, soname, rpath, runpath, tuple(dependencies), gpu)
 
 
-def size_shares(entries: Mapping[str, Entry]) -> tuple[SizeShare, ...]:
+def _size_shares(entries: Mapping[str, Entry]) -> tuple[SizeShare, ...]:
     """The largest first: big files by themselves, and the rest by their folder, two levels deep."""
     large = _LARGE_SHARE * sum(entry.packed_size for entry in entries.values())
     groups: dict[str, list[Entry]] = {}

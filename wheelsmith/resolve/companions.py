@@ -1,70 +1,74 @@
-"""The libraries that a vendor's library loads with dlopen, which no header shows."""
+"""The companions of a vendor's library: the libraries that it loads with dlopen, which no header shows."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import chain
-from typing import NamedTuple
 
-from wheelsmith.binary.elf.image import Image
+from wheelsmith.binary.names import abi_of, is_unversioned, stem_of, version_suffix_of
+from wheelsmith.binary.reading import constant_data
 from wheelsmith.blob import Blob
 from wheelsmith.graph import Binary
 from wheelsmith.options.globs import literal_start
-from wheelsmith.resolve.suppliers import WheelSupply
+from wheelsmith.resolve.search import Search
+from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.results import Relation
-from wheelsmith.vendors.model import abi_of
+from wheelsmith.vendors.model import for_major
 
 _LONGEST_NAME = 128
 _NAME = re.compile(rb"[\w+.-]*\w")
 
 
-class Request(NamedTuple):
-    name: str
-    relation: Relation
+def companions_of(binary: Binary, suppliers: Suppliers, search: Search | None) -> Iterator[tuple[str, Relation]]:
+    """The names that the stack data says a library opens, each with how much it depends on it."""
+    name = binary.plain_name
+    rules = suppliers.stacks.rules_for(name)
 
+    def for_own_abi(globs: tuple[str, ...] | None) -> list[str]:
+        return [glob.replace("{abi}", abi_of(name) or "*") for glob in globs or ()]
 
-# Takes a pattern and whether to look only beside the caller; returns the names on offer.
-Lister = Callable[[str, bool], list[str]]
+    def on_offer(glob: str, *, only_beside: bool) -> list[str]:
+        inside = suppliers.index.names_like(glob)
+        if search is None or (inside and not binary.source):
+            return inside
+        return sorted({*inside, *search.names_like(glob, binary, only_beside=only_beside)})
 
-
-def companions(binary: Binary, supply: WheelSupply, names_like: Lister) -> Iterator[Request]:
-    stacks, name = supply.stacks, binary.plain_name
-
-    def patterns(key: str, major: int | None = None) -> list[str]:
-        return [pattern.replace("{abi}", abi_of(name) or "*") for pattern in stacks.rule(key, name, major)]
-
-    for pattern in patterns("opens"):
-        spelled = spelled_names(binary.blob, pattern)
-        stems = {one.partition(".so")[0] for one in spelled}
+    for glob in for_own_abi(rules.opens):
+        spelled = spelled_names(binary.blob, glob)
+        stems = set(map(stem_of, spelled))
         # A release may add parts whose names the caller builds at run time.
-        others = [one for one in names_like(pattern, bool(spelled)) if one.partition(".so")[0] not in stems]
-        yield from (Request(one, "dlopen") for one in [*spelled, *others] or [pattern])
-    for pattern in patterns("opens-if-named"):
-        yield from (Request(one, "dlopen") for one in spelled_names(binary.blob, pattern))
-    for pattern in patterns("plugins"):
-        yield from (Request(one, "plugin") for one in names_like(pattern, True))
-    component = stacks.component_of(name)
-    options = [patterns("may-open", major) for major in (supply.majors_for(component, name) if component else [None])]
-    if len(options) > 1:
-        # The name does not tell the release, so take the one whose libraries are at hand.
-        options = [names for names in options if any(names_like(one, False) for one in names)] or options
-    yield from (Request(one, "optional") for names in options[:1] for one in names)
+        others = [one for one in on_offer(glob, only_beside=bool(spelled)) if stem_of(one) not in stems]
+        # With no name at all, the glob itself is reported as missing.
+        yield from ((one, "dlopen") for one in [*spelled, *others] or [glob])
+    for glob in for_own_abi(rules.opens_if_named):
+        yield from ((one, "dlopen") for one in spelled_names(binary.blob, glob))
+    for glob in for_own_abi(rules.plugins):
+        yield from ((one, "plugin") for one in on_offer(glob, only_beside=True))
+    if rules.may_open:
+        component = suppliers.stacks.component_of(name)
+        majors = suppliers.releases.majors_for(component, name) if component else [None]
+        by_major = [for_own_abi(for_major(rules.may_open, major)) for major in majors]
+        # Where the name does not tell the release, take the one whose libraries are at hand.
+        at_hand = (names for names in by_major if any(on_offer(one, only_beside=False) for one in names))
+        likeliest = next(at_hand, by_major[0]) if len(by_major) > 1 else next(iter(by_major), [])
+        yield from ((one, "optional") for one in likeliest)
 
 
-def spelled_names(blob: Blob, pattern: str) -> list[str]:
-    """The names in a library's constant strings that match a pattern, or would with its version suffix."""
-    prefix = literal_start(pattern).encode()
-    suffix = pattern.partition(".so")[2]
+def spelled_names(blob: Blob, glob: str) -> list[str]:
+    """The names in a library's constant strings that match a glob, or would with its version suffix."""
+    prefix = literal_start(glob).encode()
+    if not prefix:
+        return []
     found: set[str] = set()
-    with blob.open() as reader:
-        constants = Image(reader).sections_named(".rodata")
-        start, end = (constants[0].offset, constants[0].offset + constants[0].size) if constants else (0, blob.size)
-        carried = b""
-        for chunk in chain(reader.chunks(start, min(end, blob.size)), [bytes(_LONGEST_NAME)]) if prefix else ():
-            window, at = carried + chunk, -1
-            while 0 <= (at := window.find(prefix, at + 1)) < len(window) - _LONGEST_NAME:
-                if word := _NAME.match(window, at, at + _LONGEST_NAME):
-                    found.add(word[0].decode())
-            carried = window[-_LONGEST_NAME:]
-    completed = {one + suffix for one in found if one.endswith(".so") and literal_start(suffix) == suffix}
-    return sorted(one for one in found | completed if fnmatchcase(one, pattern))
+    carried = b""
+    # Each window ends in bytes that the next one starts with, so that no name is cut in two.
+    for chunk in chain(constant_data(blob), [bytes(_LONGEST_NAME)]):
+        window, start = carried + chunk, -1
+        while 0 <= (start := window.find(prefix, start + 1)) < len(window) - _LONGEST_NAME:
+            if word := _NAME.match(window, start, start + _LONGEST_NAME):
+                found.add(word[0].decode())
+        carried = window[-_LONGEST_NAME:]
+    suffix = version_suffix_of(glob)
+    if literal_start(suffix) == suffix:
+        found |= {name + suffix for name in found if is_unversioned(name)}
+    return sorted(name for name in found if fnmatchcase(name, glob))

@@ -13,14 +13,9 @@ from wheelsmith.run import Run
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
 
-def download(requirement: str, architecture: str, folder: Path, run: Run) -> Path:
-    pip = (
-        [sys.executable, "-P", "-m", "pip"] if find_spec("pip") else [shutil.which("pip") or shutil.which("pip3") or ""]
-    )
-    if not pip[0]:
-        raise ToolError(
-            "`--fetch` needs pip, which is not installed", hint="Install pip, or pass the wheels with `--from`"
-        )
+def download(requirement: str, architecture: str, run: Run) -> Path:
+    """Download one wheel into a scratch folder."""
+    pip, folder = _pip_command(), run.scratch()
     known = policies(architecture, "glibc")
     newest = known[-1].version[1] if known else 0
     tags = [f"manylinux_2_{minor}_{architecture}" for minor in range(newest, 4, -1)]
@@ -37,3 +32,11 @@ def download(requirement: str, architecture: str, folder: Path, run: Run) -> Pat
             hint="Check pip's index settings, or pass the wheels with `--from`",
         )
     return wheels[0]
+
+
+def _pip_command() -> list[str]:
+    if find_spec("pip"):
+        return [sys.executable, "-P", "-m", "pip"]
+    if program := shutil.which("pip") or shutil.which("pip3"):
+        return [program]
+    raise ToolError("`--fetch` needs pip, which is not installed", hint="Install pip, or pass the wheels with `--from`")

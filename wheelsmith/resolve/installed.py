@@ -1,56 +1,85 @@
-"""Resolves a wheel as it stands, installed on a clean machine."""
+"""Resolves a wheel as it stands, installed on a clean machine. Nothing here looks at this host's libraries."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from wheelsmith.graph import Binary, Graph, Link, Target
+from wheelsmith.binary.model import Facts, Platform
+from wheelsmith.graph import Binary, Graph, Need
+from wheelsmith.options.commands import SupplierOptions
 from wheelsmith.platforms.linux.loader import unreached
-from wheelsmith.platforms.linux.policy import choose_target, libc_of
+from wheelsmith.platforms.linux.policy import choose_platform, is_built_for
+from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.resolver import Resolver
-from wheelsmith.resolve.suppliers import Supply, WheelSupply
+from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.run import Run
 from wheelsmith.wheel import scheme
-from wheelsmith.wheel.scan import Contents
+from wheelsmith.wheel.draft import Draft, Member
+from wheelsmith.wheel.headers import Headers
+from wheelsmith.wheel.name import WheelName
+from wheelsmith.wheel.scan import Scan
 
 
 class Installed(NamedTuple):
-    graph: Graph
-    supply: WheelSupply
+    """The graph of an installed wheel, with the suppliers that it was made from."""
 
-    def folders_of(self, link: Link) -> list[str]:
-        """Where a link's library is installed, if that is known."""
-        if link.target:
-            return [link.target.folder]
-        if link.provision is None or self.supply.is_preloaded(link.name):
+    graph: Graph
+    suppliers: Suppliers
+
+    def unreached(self) -> list[tuple[Binary, Need]]:
+        """The needs whose library is there, but on no search path that the loader would use."""
+        return unreached(self.graph, self._folders_of)
+
+    def _folders_of(self, need: Need) -> list[str]:
+        """Where a need's library is installed; nothing if that is not known, or if the library needs no path."""
+        if need.library:
+            return [need.library.folder]
+        if need.provided is None or self._is_loaded_already(need.name):
             return []
-        component = link.provision.component
-        if link.provision.folder or component is None:
-            return [link.provision.folder or ""]
-        majors = self.supply.majors_for(component, link.name)
+        component = need.provided.component
+        if need.provided.folder or component is None:
+            return [need.provided.folder or ""]
+        majors = self.suppliers.releases.majors_for(component, need.name)
         return [scheme.join(scheme.SITE, folder) for major in majors for folder in component.folders(major)]
 
-    def unreached(self) -> list[tuple[Binary, Link]]:
-        return unreached(self.graph, self.folders_of)
+    def _is_loaded_already(self, library: str) -> bool:
+        """Users import torch before its extensions."""
+        component = self.suppliers.stacks.component_of(library)
+        return bool(component and component.stack.provided) or self.suppliers.preloader_of(library) is not None
 
 
-def binaries_for(contents: Contents, target: Target) -> list[Binary]:
-    """Files for another architecture or libc are data: no process that imports the wheel can load them."""
+def own_binaries(members: Mapping[str, Member], binaries: Mapping[str, Facts], platform: Platform) -> list[Binary]:
+    """The wheel's binaries, in the order of their names. Those for another platform are data: nothing can load them."""
     return [
-        Binary(name, contents.wheel.entries[name], facts, contents.digests.get(name))
-        for name, facts in contents.binaries.items()
-        if facts.architecture == target.architecture and libc_of(name, facts) in (None, target.libc)
+        Binary(name, members[name].blob, facts, members[name].digest)
+        for name, facts in sorted(binaries.items())
+        if is_built_for(platform, name, facts)
     ]
 
 
-def needed_by(binaries: list[Binary]) -> list[str]:
-    return [name for binary in binaries for name in binary.facts.linkage.needed]
-
-
-def resolve_installed(contents: Contents, supply: Supply, run: Run) -> Installed | None:
-    """None if the wheel has no binaries."""
-    wheel = contents.wheel
-    target = choose_target(contents.binaries, wheel.name.tags.platform)
-    if target is None or not contents.binaries:
+def resolve_scan(scan: Scan, choices: Choices, run: Run) -> Installed | None:
+    """Resolve an input, or return None if it has no binaries."""
+    if not scan.binaries:
         return None
-    own = binaries_for(contents, target)
-    wheel_supply = WheelSupply(supply, wheel.name, wheel.metadata, needed_by(own), False)
-    return Installed(Resolver(own, target, wheel_supply, run).resolve(), wheel_supply)
+    wheel = scan.wheel
+    members = {name: Member(wheel.entries[name], digest=scan.digests.get(name)) for name in scan.binaries}
+    return _resolve(wheel.name, wheel.metadata, members, scan.binaries, choices, run)
+
+
+def resolve_draft(draft: Draft, run: Run) -> Graph:
+    """Resolve a draft that has binaries, as `check` would with no options."""
+    choices = read_choices(SupplierOptions())
+    return _resolve(draft.name, draft.metadata, draft.members, draft.binaries(run), choices, run).graph
+
+
+def _resolve(
+    name: WheelName,
+    metadata: Headers,
+    members: Mapping[str, Member],
+    binaries: Mapping[str, Facts],
+    choices: Choices,
+    run: Run,
+) -> Installed:
+    platform = choose_platform(binaries, name.tags.platform)
+    assert platform
+    suppliers = Suppliers(choices, platform, own_binaries(members, binaries, platform), name, metadata)
+    return Installed(Resolver(suppliers, run).resolve(), suppliers)

@@ -1,142 +1,181 @@
-"""The search for one wheel's libraries, in the order that docs/bundling.md gives."""
+"""The search of this host for one wheel's libraries. `_places` has its order, which docs/bundling.md repeats."""
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
+from enum import Enum
 from fnmatch import filter as filter_names
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from wheelsmith.graph import Binary, Target
-from wheelsmith.places import Candidate, Folder, Place
-from wheelsmith.platforms.linux.host import site_folders
+from wheelsmith.binary.names import file_name_of
+from wheelsmith.graph import Binary
+from wheelsmith.places import Candidate, Place
+from wheelsmith.platforms.linux.loader import absolute_entries
 from wheelsmith.platforms.linux.policy import libc_of
-from wheelsmith.resolve.sources import GIVEN, Sources, dist_infos
-from wheelsmith.resolve.suppliers import WheelSupply
+from wheelsmith.resolve.site_packages import installed_folders
+from wheelsmith.resolve.sources import Sources
+from wheelsmith.resolve.suppliers import Request, Suppliers
 from wheelsmith.vendors.model import Component
 from wheelsmith.vendors.releases import requirement_on, specifier_for
 from wheelsmith.wheel import requirements
 from wheelsmith.wheel.name import canonical
 
-_INSTALLED = "an installed wheel"
 _MOST_SHADOWED = 3
 
 
-class Finder:
-    def __init__(self, sources: Sources, supply: WheelSupply, target: Target, hashed: bool = True) -> None:
-        self._sources, self._supply, self._target, self._hashed = sources, supply, target, hashed
+class Unfit(Enum):
+    """Why a file of the right name is not taken. Each value completes a sentence about the file."""
+
+    STUB = "is a stub or a copy of the driver"
+    NO_FILE = "is not a file"
+    NO_LIBRARY = "is not a shared library"
+    OTHER_ARCHITECTURE = "is built for {}"
+    OTHER_LIBC = "is built against {}"
+
+
+class Rejection(NamedTuple):
+    """A candidate that the search passed over."""
+
+    candidate: Candidate
+    reason: Unfit
+    detail: str | None = None
+
+    @property
+    def why(self) -> str:
+        return self.reason.value.format(self.detail)
+
+
+class Search:
+    """Finds libraries outside the wheel. For each name it records where it `searched` and what it `rejected`."""
+
+    def __init__(self, sources: Sources, suppliers: Suppliers, *, with_digests: bool = True) -> None:
+        self._sources, self._suppliers, self._with_digests = sources, suppliers, with_digests
+        self._platform, self._releases = suppliers.platform, suppliers.releases
         self.searched: dict[str, list[str]] = {}
-        self.rejected: dict[str, list[str]] = {}
+        self.rejected: dict[str, list[Rejection]] = {}
 
-    def find(self, name: str, needer: Binary | None, beside_first: bool = False) -> Binary | None:
-        file_name = name.rpartition("/")[2]
-        searched, rejected = self.searched.setdefault(name, []), self.rejected.setdefault(name, [])
-        for place in self._places(name, needer, beside_first):
-            searched.append(place.label)
-            for candidate in place.lookup(file_name):
-                binary = self.take(candidate)
-                if isinstance(binary, Binary):
-                    binary.shadowed = self._shadowed(name, needer, candidate)
-                    return binary
-                rejected.append(f"`{candidate}` {binary}")
-        return None
+    def find(self, request: Request) -> Binary | None:
+        name, needer = request.name, request.needer
+        library = self._find(name, needer, beside_first=request.relation in ("dlopen", "plugin"))
+        if library is None and request.takes_any_version and (versions := self.names_like(f"{name}.[0-9]*", needer)):
+            return self._find(versions[0], needer, beside_first=True)
+        return library
 
-    def names_like(self, pattern: str, needer: Binary | None, beside_only: bool = False) -> list[str]:
+    def find_for_any_opener(self, request: Request) -> Binary | None:
+        """Find a library that some file of the wheel opens, when it is not known which."""
+        return next(filter(None, (self.find(request._replace(needer=opener)) for opener in self._openers())), None)
+
+    def names_to_include(self, glob: str) -> list[str]:
+        """The names that an `--include` glob stands for: in the wheel, and in the sources or else on this host."""
+        given = [name for place in self._sources.given for name in filter_names(place.names(), glob)]
+        elsewhere = (self.names_like(glob, opener) for opener in self._openers())
+        return sorted({*self._suppliers.index.names_like(glob), *(given or next(filter(None, elsewhere), []))})
+
+    def names_like(self, glob: str, needer: Binary | None, *, only_beside: bool = False) -> list[str]:
         """The matching names in the first place that has any."""
-        beside = [needer.source.siblings()] if needer and needer.source else []
-        for place in beside if beside_only else self._places(pattern, needer, beside_first=True):
-            if names := filter_names(place.names(), pattern):
+        for place in _beside(needer) if only_beside else self._places(glob, needer, beside_first=True):
+            if names := filter_names(place.names(), glob):
                 return names
         return []
 
-    def names_given(self, pattern: str) -> list[str]:
-        return [name for place in self._sources.given for name in filter_names(place.names(), pattern)]
-
     def names_on_offer(self) -> list[str]:
-        return [name for place in self._places("", None, False) for name in place.names()]
+        return [name for place in self._places("", None, beside_first=False) for name in place.names()]
 
-    def take(self, candidate: Candidate) -> Binary | str:
-        """The library, or what is wrong with the file."""
+    def take(self, candidate: Candidate) -> Binary | Rejection:
+        """Read a candidate, and see whether it is a library for the wheel's platform."""
         if candidate.is_stub():
-            return "is a stub or a copy of the driver"
+            return Rejection(candidate, Unfit.STUB)
         on_disk = candidate.place.wheel is None
         if on_disk and not Path(candidate.real_path).is_file():
-            return "is not a file"
-        blob, digest, facts = self._sources.read(candidate, self._hashed and not on_disk)
+            return Rejection(candidate, Unfit.NO_FILE)
+        # A member must be inflated anyway, so it is hashed at once. A file is hashed only if it is taken.
+        blob, digest, facts = self._sources.read(candidate, with_digest=self._with_digests and not on_disk)
         if facts is None or not facts.is_library:
-            return "is not a shared library"
-        if facts.architecture != self._target.architecture:
-            return f"is built for {facts.architecture}"
-        if self._target.libc and (libc := libc_of(candidate.path, facts)) not in (None, self._target.libc):
-            return f"is built against {libc}"
-        if self._hashed and on_disk:
-            blob, digest, _ = self._sources.read(candidate)
+            return Rejection(candidate, Unfit.NO_LIBRARY)
+        if facts.architecture != self._platform.architecture:
+            return Rejection(candidate, Unfit.OTHER_ARCHITECTURE, facts.architecture)
+        if self._platform.libc and (libc := libc_of(candidate.path, facts)) not in (None, self._platform.libc):
+            return Rejection(candidate, Unfit.OTHER_LIBC, libc)
+        if self._with_digests and on_disk:
+            blob, digest, _ = self._sources.read(candidate, with_digest=True)
         return Binary(str(candidate), blob, facts, digest, candidate)
 
-    def _shadowed(self, name: str, needer: Binary | None, winner: Candidate) -> tuple[str, ...]:
-        """What the loader would have taken, had a source not been given."""
-        if winner.place.kind != GIVEN:
-            return ()
-        folders = self._sources.host.loader_folders(needer, self._target)
-        others = (found.real_path for folder in folders for found in folder.lookup(name.rpartition("/")[2]))
-        return tuple(islice(dict.fromkeys(path for path in others if path != winner.real_path), _MOST_SHADOWED))
+    def _find(self, name: str, needer: Binary | None, *, beside_first: bool) -> Binary | None:
+        for place in self._places(name, needer, beside_first=beside_first):
+            self.searched.setdefault(name, []).append(place.label)
+            for candidate in place.lookup(file_name_of(name)):
+                taken = self.take(candidate)
+                if isinstance(taken, Binary):
+                    return replace(taken, shadowed=self._shadowed(name, needer, candidate))
+                self.rejected.setdefault(name, []).append(taken)
+        return None
 
-    def _places(self, name: str, needer: Binary | None, beside_first: bool) -> Iterator[Place]:
-        host, stacks = self._sources.host, self._supply.stacks
+    def _places(self, name: str, needer: Binary | None, *, beside_first: bool) -> Iterator[Place]:
+        """Where to look for a name, in order. The places come one by one, as a download may be among them."""
+        sources, stacks = self._sources, self._suppliers.stacks
         component = stacks.component_of(name)
-        needer_component = stacks.component_of(needer.plain_name) if needer else None
-        beside = [needer.source.siblings()] if needer and needer.source else []
+        needers_component = stacks.component_of(needer.plain_name) if needer else None
+        majors = self._releases.majors_for(component, name) if component else []
+        beside = _beside(needer)
         # A vendor's libraries only work with those of their own release.
-        related = needer_component and component and needer_component.stack is component.stack
-        if beside and (beside_first or (related and beside[0].kind == GIVEN)):
+        is_same_stack = component and needers_component and component.stack is needers_component.stack
+
+        if beside_first or (is_same_stack and beside and beside[0].is_given):
             yield from beside
-        majors = self._supply.majors_for(component, name) if component else []
-        yield from (place for place in self._sources.given if not _is_for_another_major(place, component, majors))
-        if component and (fetched := self._fetch(component, name, majors)):
-            yield fetched
+        yield from (place for place in sources.given if not _is_for_another_major(place, component, majors))
+        if component and component.has_wheels and sources.may_fetch:
+            yield from self._fetched(component, name, majors)
         if name.startswith("/"):
-            yield from host.folders_at(os.path.dirname(name))  # noqa: PTH120
-        if related:
+            yield from sources.host.folders_at(os.path.dirname(name))  # noqa: PTH120 (Path would tidy the name)
+        if is_same_stack:
             yield from beside
-        for stack in dict.fromkeys([*(c.stack for c in (component, needer_component) if c), *self._supply.chosen]):
-            yield from host.toolkit_folders(stack, self._supply.release(stack))
-        yield from host.loader_folders(needer, self._target)
+        concerned = [one.stack for one in (component, needers_component) if one]
+        for stack in dict.fromkeys([*concerned, *stacks.chosen]):
+            yield from sources.toolkits.folders(stack, self._releases.release(stack))
+        yield from sources.host.loader_folders(needer, self._platform)
         yield from beside
         if component:
-            yield from _installed(component, majors)
+            yield from installed_folders(component, majors)
 
-    def _fetch(self, component: Component, library: str, majors: list[int | None]) -> Place | None:
-        if not (self._sources.fetches and component.has_wheels):
-            return None
-        release = self._supply.definite_release(component, library)
+    def _fetched(self, component: Component, library: str, majors: list[int | None]) -> Iterator[Place]:
+        """Download the vendor's wheel for a component, in the version that the wheel at hand requires."""
+        required, architecture = self._suppliers.requirements, self._platform.architecture
+        release = self._releases.definite_release(component, library, required)
         distribution = component.distribution(release.major)
         if distribution is None:
-            return None
-        architecture, wanted = (self._target.architecture, requirement_on(component, majors, self._supply.requirements))
+            return
+        wanted = requirement_on(component, majors, required)
         if wanted and canonical(wanted.name) != canonical(distribution):
             # The metapackage that the wheel requires pins the exact version that it was built with.
             metapackage = self._sources.fetched(f"{wanted.name}{wanted.specifier}", architecture)
             pins = map(requirements.parse, metapackage.wheel.metadata.values(requirements.FIELD))
             wanted = next((pin for pin in pins if pin and canonical(pin.name) == canonical(distribution)), None)
         specifier = wanted.specifier if wanted and wanted.specifier else specifier_for(component, release, library)
-        return self._sources.fetched(f"{distribution}{specifier}", architecture)
+        yield self._sources.fetched(f"{distribution}{specifier}", architecture)
+
+    def _openers(self) -> list[Binary | None]:
+        """One file for each search path that dlopen may have used on the build machine, and then none."""
+        by_path = {absolute_entries(binary): binary for binary in self._suppliers.own}
+        return [*(binary for path, binary in by_path.items() if path), None]
+
+    def _shadowed(self, name: str, needer: Binary | None, winner: Candidate) -> tuple[str, ...]:
+        """What the loader would have taken, had a source not been given."""
+        if not winner.place.is_given:
+            return ()
+        folders = self._sources.host.loader_folders(needer, self._platform)
+        others = (found.real_path for folder in folders for found in folder.lookup(file_name_of(name)))
+        return tuple(islice(dict.fromkeys(path for path in others if path != winner.real_path), _MOST_SHADOWED))
 
 
-def _other_distributions(component: Component, majors: list[int | None]) -> set[str]:
-    return component.distributions(component.stack.majors) - component.distributions(majors)
+def _beside(needer: Binary | None) -> list[Place]:
+    """The place that an outside library itself was found in."""
+    return [needer.source.siblings()] if needer and needer.source else []
 
 
 def _is_for_another_major(place: Place, component: Component | None, majors: list[int | None]) -> bool:
-    """cuDNN and NCCL have one library name for all releases of their stack."""
+    """cuDNN and NCCL have one library name for all releases of their stack, so only the wheel's name tells."""
     if not (place.wheel and component and majors):
         return False
-    return canonical(place.wheel.name.project) in _other_distributions(component, majors)
-
-
-def _installed(component: Component, majors: list[int | None]) -> Iterator[Place]:
-    for site in site_folders():
-        for major in majors:
-            own = dist_infos(site, component.distribution(major) or "-")
-            if own or not any(dist_infos(site, other) for other in _other_distributions(component, majors)):
-                for folder in component.folders(major):
-                    if (site / folder).is_dir() and (own or not folder.startswith("..")):
-                        yield Folder(Path(os.path.normpath(site / folder)), _INSTALLED, own[0] if own else None)
+    return canonical(place.wheel.name.project) in component.other_distributions(majors)

@@ -1,139 +1,248 @@
-"""Who is to supply a library that the wheel does not hold, according to the options and the wheel's metadata."""
+"""Who supplies a library: one ordered table of rules, `_RULES`, which docs/bundling.md repeats for users."""
 
-import re
-from collections.abc import Iterable
-from typing import Literal, cast, get_args
+from collections.abc import Callable, Container, Sequence
+from enum import Flag, auto
+from typing import NamedTuple
 
-from wheelsmith.errors import UsageError
-from wheelsmith.graph import Link, Provision
-from wheelsmith.options.commands import STACK_OPTIONS, SupplyOptions
+from wheelsmith.binary.model import Platform
+from wheelsmith.binary.names import file_name_of, is_unversioned
+from wheelsmith.graph import Binary, Need, Provided, Reason
 from wheelsmith.options.globs import matches_any
-from wheelsmith.platforms.linux.policy import is_system_library
-from wheelsmith.platforms.linux.tags import Libc
-from wheelsmith.resolve.providers import Provider, open_provider
+from wheelsmith.platforms.linux.loader import absolute_entries
+from wheelsmith.platforms.linux.markers import unconditional
+from wheelsmith.platforms.linux.policy import is_libc, is_libpython, is_system_library
+from wheelsmith.resolve.choices import Choices
+from wheelsmith.resolve.sources import Sources
+from wheelsmith.resolve.wheel_index import WheelIndex
 from wheelsmith.resolve.wheel_releases import WheelReleases
 from wheelsmith.results import Relation, Supplier
-from wheelsmith.vendors.model import Component, Stack, Stacks, load_stacks
-from wheelsmith.vendors.releases import parse_release, requirement_on
-from wheelsmith.wheel import requirements
+from wheelsmith.vendors.model import Component
+from wheelsmith.vendors.releases import requirement_on
 from wheelsmith.wheel.headers import Headers
 from wheelsmith.wheel.name import WheelName, canonical
 
-Mode = Literal["copy", "link", "system"]
-_LIBPYTHON = re.compile(r"libpython\d(\.\d+)?[a-z]*\.so[.\d]*")
+# The suppliers whose libraries are never copied, and those that stand in for a copy.
+NEVER_BUNDLED: tuple[Supplier, ...] = ("system", "python", "driver", "excluded")
+ELSEWHERE: tuple[Supplier, ...] = ("another-wheel", "user")
 
 
-class Supply:
-    """What the options say, for all wheels of a set."""
+class Question(Flag):
+    """What the table is asked."""
 
-    def __init__(self, options: SupplyOptions) -> None:
-        if options.mode not in (None, *get_args(Mode)):
-            raise UsageError(f"`--mode {options.mode}` is not one of {', '.join(get_args(Mode))}")
-        self.mode = cast(Mode, options.mode or "copy")
-        stacks = load_stacks(options.stack)
-        choices = {stack: getattr(options, stack.name) for stack in stacks if stack.name in STACK_OPTIONS}
-        self.chosen = [stack for stack, choice in choices.items() if isinstance(choice, str) or choice is True]
-        self.automatic = [stack for stack in self.chosen if str(choices[stack]).lower() == "auto"]
-        self.asked = {
-            stack: parse_release(stack, choice)
-            for stack, choice in choices.items()
-            if isinstance(choice, str) and stack not in self.automatic
-        }
-        self.stacks = Stacks(stacks, [stack.name for stack in self.chosen])
-        self.providers = [open_provider(text, self.stacks) for text in options.provided_by]
-        self.vendor_wheels: list[Provider] = []
-        self.exclude = options.exclude
+    # Who should supply it, once `bundle` has added paths and requirements?
+    TO_BUNDLE = auto()
+    # Who supplies it if the wheel is installed as it is?
+    AS_INSTALLED = auto()
+    EITHER = TO_BUNDLE | AS_INSTALLED
 
 
-class WheelSupply(WheelReleases):
-    """`planning` asks what `bundle` should arrange; otherwise, what holds for the wheel as it is."""
+class Request(NamedTuple):
+    """A name whose supplier is sought. `included` is what `--include` has found under that name, if anything."""
+
+    name: str
+    relation: Relation
+    needer: Binary | None = None
+    included: Need | None = None
+
+    @property
+    def file_name(self) -> str:
+        return file_name_of(self.name)
+
+    @property
+    def takes_any_version(self) -> bool:
+        """Code that opens `libnuma.so` is content with `libnuma.so.1`."""
+        return self.relation != "needed" and is_unversioned(self.name)
+
+    def met(self, reason: Reason, detail: str = "", *, by: Binary | Provided | None = None) -> Need:
+        if isinstance(by, Binary):
+            return Need(self.name, self.relation, reason, detail, library=by)
+        return Need(self.name, self.relation, reason, detail, provided=by)
+
+
+class Suppliers:
+    """All that could supply the libraries of one wheel, short of a search: its own files, the system, other wheels.
+
+    `own` are the wheel's binaries for the platform. `sources` are given only to answer `Question.TO_BUNDLE`.
+    """
 
     def __init__(
         self,
-        supply: Supply,
-        name: WheelName | None,
-        metadata: Headers | None,
-        needed: Iterable[str],
-        planning: bool,
+        choices: Choices,
+        platform: Platform,
+        own: Sequence[Binary],
+        name: WheelName | None = None,
+        metadata: Headers | None = None,
+        sources: Sources | None = None,
     ) -> None:
-        self._supply, self._planning = supply, planning
-        self.chosen = supply.chosen
-        self._project = canonical(name.project) if name else ""
-        names = sorted(set(needed))
-        required = requirements.unconditional(metadata, name.tags) if metadata and name else []
-        super().__init__(supply.stacks, supply.asked, name.version.local if name else None, required, names)
-        self._loaders = [name for name in names if self.stacks.rule("loads", name)]
+        self.choices, self.stacks, self.platform, self.own = choices, choices.stacks, platform, own
+        self.question = Question.TO_BUNDLE if sources else Question.AS_INSTALLED
+        self.project = canonical(name.project) if name else ""
+        self.requirements = unconditional(metadata, name.tags) if metadata and name else []
+        self.index = WheelIndex(own)
+        self.vendor_wheels = sources.providers if sources else []
+        needed = sorted({library for binary in own for library in binary.facts.linkage.needed})
+        label = name.version.local if name else None
+        self.releases = WheelReleases(choices, label or "", needed, sources.releases_of if sources else None)
+        self._preloaders = [library for library in needed if self.stacks.rules_for(library).loads]
+        self._rules = [rule for rule in _RULES if self.question in rule.questions]
 
-    def mode_of(self, stack: Stack) -> Mode:
-        """`--cuda 13 --mode link` says nothing about the other stacks that have an option."""
-        is_unchosen = self.chosen and stack.name in STACK_OPTIONS and stack not in self.chosen
-        return "copy" if is_unchosen or stack.data.get("always-copied") else self._supply.mode
-
-    def is_excluded(self, library: str) -> bool:
-        return any(matches_any(name, self._supply.exclude) for name in (library, library.rpartition("/")[2]))
-
-    def never_bundled(self, library: str, relation: Relation, libc: Libc | None) -> Link | None:
-        name = library.rpartition("/")[2]
-        found: tuple[Supplier, str] | None = None
-        if is_system_library(name, libc):
-            found = "system", "the platform tag promises it"
-        elif _LIBPYTHON.fullmatch(name):
-            found = "python", "it is part of the interpreter"
-        elif self.stacks.listed("driver", name):
-            found = "driver", "it must match the user's GPU driver"
-        elif self.is_excluded(library):
-            found = "excluded", "it matches --exclude"
-        return Link(library, relation, *found) if found else None
-
-    def from_elsewhere(self, library: str, relation: Relation) -> Link | None:
-        name = library.rpartition("/")[2]
-        component = self.stacks.component_of(name)
-        linking = component is not None and self.mode_of(component.stack) == "link"
-        for provider in (*self._supply.providers, *(self._supply.vendor_wheels if linking else ())):
-            if canonical(provider.name) != self._project and (provision := provider.provision(name, component)):
-                return Link(library, relation, "another-wheel", f"provided by {provider.name}", None, provision)
-        if component and not component.stack.provided and self.mode_of(component.stack) == "system":
-            return Link(library, relation, "user", f"the user's machine has {component.stack.title}")
-        if component and component.has_wheels and (why := self._from_vendor(component, name)):
-            return Link(library, relation, "another-wheel", why, None, Provision(component))
-        if not self._planning and (loader := self._loaded_by_another(name)):
-            return Link(library, relation, "another-wheel", f"loaded by {loader}")
+    def find(self, request: Request, among: Container[Supplier] | None = None) -> Need | None:
+        """Apply the first rule that fits, of all or of those for some suppliers. If none does, a search may follow."""
+        for rule in self._rules:
+            if (among is None or rule.supplier in among) and (need := rule.apply(self, request)):
+                return need
         return None
 
-    def _from_vendor(self, component: Component, library: str) -> str | None:
-        majors = self.majors_for(component, library)
-        distributions = component.distributions(majors)
-        if self._project in distributions:
-            return None
-        if self._planning:
-            wanted = component.stack.provided or self.mode_of(component.stack) == "link"
-            return f"provided by {' or '.join(sorted(distributions)) or component.stack.title}" if wanted else None
-        bringers = [other for other in component.stack.components if component.name in other.data.get("brings", ())]
-        for one in (component, *bringers):
-            requirement = requirement_on(one, majors, self.requirements)
-            if requirement or self._project in one.distributions(majors):
-                return f"provided by {requirement.name if requirement else 'a requirement'}"
+    def missing(self, request: Request) -> Need:
+        """The need as it stands when neither a rule nor the search has met it."""
+        component = self.stacks.component_of(request.name)
+        names = component.distributions(self.releases.majors_for(component, request.name)) if component else set()
+        if names and self.question is Question.AS_INSTALLED and self.project not in names:
+            return request.met(Reason.NOT_REQUIRED, " or ".join(sorted(names)))
+        return request.met(Reason.NOT_FOUND)
+
+    def preloader_of(self, library: str) -> str | None:
+        """The distribution that has loaded a library by the time the wheel asks for it, as torch has CUDA's."""
+        for other in self._preloaders:
+            component = self.stacks.component_of(other)
+            loads_it = other != library and matches_any(library, self.stacks.rules_for(other).loads)
+            if loads_it and component and component.stack.provided and self.find(Request(other, "needed"), ELSEWHERE):
+                return component.distribution(None)
         return None
 
-    def _loaded_by_another(self, library: str) -> str | None:
-        for other in self._loaders:
-            if matches_any(library, self.stacks.rule("loads", other)):
-                component = self.stacks.component_of(other)
-                if component and component.stack.provided and other != library and self.from_elsewhere(other, "needed"):
-                    return component.distribution(None)
+
+def _on_search_path(wheel: Suppliers, request: Request) -> Need | None:
+    library = wheel.index.on_path(request.name, request.needer) if request.needer else None
+    return request.met(Reason.ON_SEARCH_PATH, by=library) if library else None
+
+
+def _included_by_user(_: Suppliers, request: Request) -> Need | None:
+    return request.included._replace(relation=request.relation) if request.included else None
+
+
+def _own_build_of_system_library(wheel: Suppliers, request: Request) -> Need | None:
+    """A file that the build pointed at some folder may well mean the wheel's own libz, not the system's."""
+    name, needer = request.file_name, request.needer
+    if needer and absolute_entries(needer) and is_system_library(name, wheel.platform.libc) and not is_libc(name):
+        return _in_wheel_by_name(wheel, request)
+    return None
+
+
+def _promised_by_tag(wheel: Suppliers, request: Request) -> Need | None:
+    return request.met(Reason.PROMISED) if is_system_library(request.file_name, wheel.platform.libc) else None
+
+
+def _part_of_interpreter(_: Suppliers, request: Request) -> Need | None:
+    return request.met(Reason.INTERPRETER) if is_libpython(request.file_name) else None
+
+
+def _part_of_driver(wheel: Suppliers, request: Request) -> Need | None:
+    return request.met(Reason.DRIVER) if wheel.stacks.is_driver(request.file_name) else None
+
+
+def _excluded(wheel: Suppliers, request: Request) -> Need | None:
+    return request.met(Reason.EXCLUDED) if wheel.choices.is_excluded(request.name) else None
+
+
+def _in_wheel_by_name(wheel: Suppliers, request: Request) -> Need | None:
+    return _first_of(wheel.index.by_name(request.name, request.needer), request)
+
+
+def _in_named_provider(wheel: Suppliers, request: Request) -> Need | None:
+    """In link mode, the vendor's wheels that were given as sources count as providers too."""
+    component = wheel.stacks.component_of(request.name)
+    providers = list(wheel.choices.providers)
+    if component and wheel.choices.mode_of(component.stack) == "link":
+        providers += wheel.vendor_wheels
+    for provider in providers:
+        if canonical(provider.name) != wheel.project and (provided := provider.find(request.file_name, component)):
+            return request.met(Reason.PROVIDED, provider.name, by=provided)
+    return None
+
+
+def _on_users_machine(wheel: Suppliers, request: Request) -> Need | None:
+    component = wheel.stacks.component_of(request.name)
+    if component and not component.stack.provided and wheel.choices.mode_of(component.stack) == "system":
+        return request.met(Reason.USERS_STACK, component.stack.title)
+    return None
+
+
+def _in_vendor_wheel_to_require(wheel: Suppliers, request: Request) -> Need | None:
+    component = _component_from_vendor(wheel, request)
+    if component and (component.stack.provided or wheel.choices.mode_of(component.stack) == "link"):
+        names = sorted(component.distributions(wheel.releases.majors_for(component, request.file_name)))
+        return request.met(Reason.PROVIDED, " or ".join(names) or component.stack.title, by=Provided(component))
+    return None
+
+
+def _in_required_vendor_wheel(wheel: Suppliers, request: Request) -> Need | None:
+    component = _component_from_vendor(wheel, request)
+    if component is None:
         return None
+    majors = wheel.releases.majors_for(component, request.file_name)
+    bringers = [other for other in component.stack.components if component.name in other.table.brings]
+    for one in (component, *bringers):
+        requirement = requirement_on(one, majors, wheel.requirements)
+        if requirement or wheel.project in one.distributions(majors):
+            name = requirement.name if requirement else "a requirement"
+            return request.met(Reason.PROVIDED, name, by=Provided(component))
+    return None
 
-    def is_preloaded(self, library: str) -> bool:
-        component = self.stacks.component_of(library)
-        return bool((component and component.stack.provided) or self._loaded_by_another(library))
 
-    def knows_contents_of(self, project: str) -> bool:
-        given = (canonical(provider.name) for provider in self._supply.providers)
-        return canonical(project) in given or self.stacks.knows(project)
+def _loaded_by_provider(wheel: Suppliers, request: Request) -> Need | None:
+    distribution = wheel.preloader_of(request.file_name)
+    return request.met(Reason.LOADED_BY, distribution) if distribution else None
 
-    def why_missing(self, library: str) -> str:
-        component = self.stacks.component_of(library)
-        names = sorted(component.distributions(self.majors_for(component, library))) if component else []
-        if names and not self._planning and self._project not in names:
-            return f"the wheel does not require {' or '.join(names)}"
-        return "nothing supplies it"
+
+def _in_wheel_by_soname(wheel: Suppliers, request: Request) -> Need | None:
+    return _first_of(wheel.index.by_soname(request.name, request.needer), request)
+
+
+def _in_wheel_by_former_name(wheel: Suppliers, request: Request) -> Need | None:
+    """A file that may not be edited can never be made to ask for the new name."""
+    if request.needer and wheel.stacks.is_unmodified(request.needer.file_name):
+        return None
+    return _first_of(wheel.index.by_former_name(request.name, request.needer, request.takes_any_version), request)
+
+
+def _first_of(candidates: list[Binary], request: Request) -> Need | None:
+    if not candidates:
+        return None
+    is_guess = len({(one.blob.size, one.digest) for one in candidates}) > 1
+    return request.met(Reason.NEAREST_IN_WHEEL if is_guess else Reason.IN_WHEEL, by=candidates[0])
+
+
+def _component_from_vendor(wheel: Suppliers, request: Request) -> Component | None:
+    """The library's component, if the vendor ships it in a wheel, and that is not the wheel at hand."""
+    component = wheel.stacks.component_of(request.name)
+    if component is None or not component.has_wheels:
+        return None
+    is_own = wheel.project in component.distributions(wheel.releases.majors_for(component, request.file_name))
+    return None if is_own else component
+
+
+class _Rule(NamedTuple):
+    """A row of the table: a test, the supplier that it finds, and the questions for which it counts."""
+
+    apply: Callable[[Suppliers, Request], Need | None]
+    supplier: Supplier
+    questions: Question = Question.EITHER
+
+
+_RULES = (
+    _Rule(_on_search_path, "wheel"),
+    _Rule(_included_by_user, "host", Question.TO_BUNDLE),
+    _Rule(_own_build_of_system_library, "wheel", Question.TO_BUNDLE),
+    _Rule(_promised_by_tag, "system"),
+    _Rule(_part_of_interpreter, "python"),
+    _Rule(_part_of_driver, "driver"),
+    _Rule(_excluded, "excluded"),
+    _Rule(_in_wheel_by_name, "wheel"),
+    _Rule(_in_named_provider, "another-wheel"),
+    _Rule(_on_users_machine, "user"),
+    _Rule(_in_vendor_wheel_to_require, "another-wheel", Question.TO_BUNDLE),
+    _Rule(_in_required_vendor_wheel, "another-wheel", Question.AS_INSTALLED),
+    _Rule(_loaded_by_provider, "another-wheel", Question.AS_INSTALLED),
+    _Rule(_in_wheel_by_soname, "wheel"),
+    _Rule(_in_wheel_by_former_name, "wheel"),
+)

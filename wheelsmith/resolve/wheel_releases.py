@@ -1,90 +1,96 @@
-"""Which release of each stack a wheel is for, by the options, its label and the names that it links."""
+"""Which release of each stack one wheel is for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from packaging.requirements import Requirement
 
+from wheelsmith.binary.names import plain_name
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import STACK_OPTIONS
-from wheelsmith.vendors.model import Component, Stack, Stacks, plain_name
+from wheelsmith.resolve.choices import Choices
+from wheelsmith.vendors.model import Component, Stack
 from wheelsmith.vendors.releases import Release, read_release, requirement_on
 
 
 class WheelReleases:
+    """Tells a release by the options, by the wheel's local label, or by the names that it needs, in that order.
+
+    For `auto`, the releases `on_offer` on this host come after the label. Without that function, `auto` says nothing.
+    """
+
     def __init__(
         self,
-        stacks: Stacks,
-        asked: dict[Stack, Release],
-        label: str | None,
-        required: list[Requirement],
+        choices: Choices,
+        label: str,
         needed: Iterable[str],
+        on_offer: Callable[[Stack], Iterable[Release]] | None,
     ) -> None:
-        self.stacks, self.requirements, self._asked, self._label = stacks, required, asked, label or ""
-        self._releases = dict(asked)
-        self._linked: dict[Stack, set[int]] = {}
+        self._choices, self._label = choices, label
+        # The majors that have every one of the needed names.
+        self._fitting: dict[Stack, set[int]] = {}
         for library in needed:
-            if component := self.stacks.component_of(plain_name(library)):
-                known = self._linked.get(component.stack, set(component.stack.majors))
-                self._linked[component.stack] = known & component.majors_of(library)
+            if component := choices.stacks.component_of(plain_name(library)):
+                self._fitting[component.stack] = self._fitting_majors(component.stack) & component.majors_of(library)
+        self._settled = dict(choices.releases)
+        for stack in choices.automatic:
+            candidates = filter(None, [self.labelled(stack), *on_offer(stack)]) if on_offer else ()
+            if release := next((one for one in candidates if one.major in self._fitting_majors(stack)), None):
+                self._settled[stack] = release
 
-    def detect(self, stack: Stack, offered: Iterable[Release]) -> None:
-        """Settle `auto`: by the wheel's local label, or else the first release on offer that fits what it links."""
-        fitting = self._linked.get(stack, set(stack.majors))
-        labelled = self.labelled(stack)
-        for release in [*([labelled] if labelled else []), *offered]:
-            if release.major in fitting:
-                self._releases[stack] = release
-                return
+    def _fitting_majors(self, stack: Stack) -> set[int]:
+        return self._fitting.get(stack, set(stack.majors))
 
     def labelled(self, stack: Stack) -> Release | None:
-        label = stack.data.get("label")
-        found = label and re.search(rf"(?:^|\.)({re.escape(label)}\d+(?:\.\d{{1,2}}(?![^.]))?)", self._label)
+        """The release that the local label names, as `cu130` does."""
+        if not stack.label:
+            return None
+        found = re.search(rf"(?:^|\.)({re.escape(stack.label)}\d+(?:\.\d{{1,2}}(?![^.]))?)", self._label)
         return read_release(stack, found[1]) if found else None
 
     def release(self, stack: Stack) -> Release:
-        """As far as it is known."""
-        if stack in self._releases:
-            return self._releases[stack]
-        linked, labelled = self._linked.get(stack, set(stack.majors)), self.labelled(stack)
-        if labelled and labelled.major in linked:
+        """The stack's release, as far as it is known."""
+        if stack in self._settled:
+            return self._settled[stack]
+        fitting, labelled = self._fitting_majors(stack), self.labelled(stack)
+        if labelled and labelled.major in fitting:
             return labelled
-        return Release(next(iter(linked))) if len(linked) == 1 else Release()
+        return Release(*fitting) if len(fitting) == 1 else Release()
 
     def majors_for(self, component: Component, library: str) -> list[int | None]:
-        """The releases that a library may be from, the newest first."""
+        """The majors that a library may be from, the newest first. A stack without versions has the one major None."""
         if not component.stack.majors:
             return [None]
-        possible = component.majors_of(library)
-        narrowed = possible & (
-            {self.release(component.stack).major} - {None} or self._linked.get(component.stack, possible)
-        )
-        return [*sorted(narrowed or possible, reverse=True)]
+        possible, known = component.majors_of(library), self.release(component.stack).major
+        likely = self._fitting.get(component.stack, possible) if known is None else {known}
+        return [*sorted(possible & likely or possible, reverse=True)]
 
-    def definite_release(self, component: Component, library: str) -> Release:
+    def definite_release(self, component: Component, library: str, requirements: Sequence[Requirement]) -> Release:
+        """A release that is exact enough to name the library's distribution and folder. Not to know one is an error."""
         stack, majors = component.stack, self.majors_for(component, library)
-        required = [major for major in majors if requirement_on(component, [major], self.requirements)]
-        if len(majors) > 1 and len(required) == 1:
+        required = [major for major in majors if requirement_on(component, [major], requirements)]
+        if len(required) == 1:
             majors = required
         if not majors:
-            raise OptionError(
-                f"`{library}` belongs to no known release of {stack.title}", hint="Describe it in a file for `--stack`"
-            )
+            hint = "Describe it in a file for `--stack`"
+            raise OptionError(f"`{library}` belongs to no known release of {stack.title}", hint=hint)
         if len({(component.distribution(major), *component.folders(major)) for major in majors}) > 1:
+            flag = stack.name if stack.name in STACK_OPTIONS else "requires"
             raise OptionError(
                 f"`{library}` does not tell which release of {stack.title} the wheel is for",
-                hint=f"Say which with `--{stack.name}`"
-                if stack.name in STACK_OPTIONS
-                else "Say which with `--requires`",
+                hint=f"Say which with `--{flag}`",
             )
         release = self.release(stack)
-        return release if release.major in majors else Release(majors[0] if len(majors) == 1 else None)
+        if release.major in majors:
+            return release
+        return Release(majors[0]) if len(majors) == 1 else Release()
 
     def contradiction(self, library: str) -> str | None:
-        component = self.stacks.component_of(plain_name(library))
-        asked = self._asked.get(component.stack) if component else None
-        if not (component and asked) or asked.major in (majors := component.majors_of(library)):
+        """Describe a library whose name belongs to another release than the one that the user gave."""
+        component = self._choices.stacks.component_of(plain_name(library))
+        given = self._choices.releases.get(component.stack) if component else None
+        if not (component and given) or given.major in (majors := component.majors_of(library)):
             return None
         title = component.stack.title
         actual = f"{title} {' or '.join(map(str, sorted(majors)))}" if majors else f"an unknown release of {title}"
-        return f"`{library}`, which is from {actual}, not {title} {asked}"
+        return f"`{library}`, which is from {actual}, not {title} {given}"

@@ -1,67 +1,58 @@
-"""`retag`: new platform tags, checked against the binaries."""
+"""Sets the platform tags that the user asks for, unless the binaries contradict them."""
 
 import re
 
-from wheelsmith.errors import OptionError, PlatformTagError
-from wheelsmith.options.commands import RetagOptions, SupplyOptions
-from wheelsmith.pipeline import Job
-from wheelsmith.platforms.linux.tags import is_for_older_arm, parse_linux_tag
+from wheelsmith.errors import PlatformTagError
+from wheelsmith.options.commands import RetagOptions
+from wheelsmith.platforms.linux.tags import ensure_linux_tag, is_for_older_arm, parse_linux_tag
 from wheelsmith.run import Run
 from wheelsmith.steps.identity import changed_tags
-from wheelsmith.wheel.draft import Plan
-from wheelsmith.wheel.scan import Contents
+from wheelsmith.wheel.draft import Draft, Drafts, for_each
+
+_FLAG = "--platform-tag"
+_MEANT_FOR_LINUX = re.compile("linu|^many|^musl")
 
 
-class Retag(Job):
-    verb = "retag"
+def retag(drafts: Drafts, options: RetagOptions, run: Run) -> Drafts:
+    """The step for `--platform-tag`."""
+    change = options.platform_tag
+    if change is None:
+        return drafts
+    added = frozenset() if change.startswith("-") else changed_tags(frozenset(), change, _FLAG)
+    for tag in filter(_MEANT_FOR_LINUX.search, added):
+        ensure_linux_tag(tag, _FLAG)
 
-    def __init__(self, options: RetagOptions, run: Run) -> None:
-        super().__init__(options, run)
-        self._change, self._check_isa = options.platform_tag, not options.disable_isa_ext_check
-        adds = self._change is not None and not self._change.startswith("-")
-        self._asked = changed_tags(frozenset(), self._change, "--platform-tag") if adds else frozenset()
-        for tag in self._asked:
-            if re.search("linu|^many|^musl", tag) and parse_linux_tag(tag) is None:
-                raise OptionError(f"`{tag}` is not a Linux platform tag", hint="Write it as `manylinux_2_28_x86_64`")
-        self.reads_elf = self._change == "auto" or (adds and not options.no_verify)
+    def retagged(draft: Draft) -> Draft:
+        old = draft.name.tags.platform
+        new = old if change == "auto" else changed_tags(old, change, _FLAG)
+        if options.reads_binaries and draft.binaries(run):
+            return _judged(draft, new, None if change == "auto" else added, options, run)
+        return draft.with_platform_tags(new)
 
-    def apply(self, plan: Plan, contents: Contents) -> Plan:
-        old = plan.name.tags.platform
-        new = old if self._change == "auto" else changed_tags(old, self._change, "--platform-tag")
-        if self.reads_elf and contents.binaries:
-            plan, new = self._judged(plan, contents, new)
-        return plan.on_platforms(new)
+    return for_each(drafts, run, retagged)
 
-    def _judged(self, plan: Plan, contents: Contents, tags: frozenset[str]) -> tuple[Plan, frozenset[str]]:
-        # Imported here so that a plain retag does not pay for the resolver.
-        from wheelsmith.platforms.linux.verdict import Judge, objection_to_other_systems
-        from wheelsmith.resolve.installed import resolve_installed
-        from wheelsmith.resolve.suppliers import Supply
 
-        is_for_linux = any(map(parse_linux_tag, tags))
-        if not is_for_linux and not (self._change == "auto" and "any" in tags):
-            if objection := objection_to_other_systems(contents):
-                raise PlatformTagError(f"{'.'.join(sorted(tags))} would be false: {objection[1]}")
-            return plan, tags
-        installed = resolve_installed(contents, Supply(SupplyOptions()), self.run)
-        assert installed
-        judge = Judge(installed.graph, self._check_isa)
-        verdict = judge.best(tags)
-        if self._change != "auto":
-            asked = self._asked
-            for tag in sorted(asked):
-                if reason := judge.objection_to(tag):
-                    raise PlatformTagError(f"{tag} would be false: {reason}", hint=judge.advice(verdict))
-        elif verdict.policy is None:
-            raise PlatformTagError(
-                f"no manylinux or musllinux tag is true: {verdict.reason}", hint=judge.advice(verdict)
-            )
-        else:
-            kept = {tag for tag in tags if is_for_older_arm(tag) and not judge.objection_to(tag)}
-            asked = tags = frozenset({*verdict.policy.tags, *kept})
-        missing = {
-            link.name for _, link in installed.graph.edges() if link.supplier == "missing" and link.relation == "needed"
-        }
-        if missing and not all(tag.startswith("linux_") for tag in asked):
-            plan = plan.warning(f"the tag holds only where these are installed too: {', '.join(sorted(missing))}")
-        return plan, tags
+def _judged(draft: Draft, tags: frozenset[str], added: frozenset[str] | None, options: RetagOptions, run: Run) -> Draft:
+    """Give the draft the tags if the added ones are true; or, if `added` is None, the most portable true ones."""
+    # Imported here so that a plain retag does not pay for the resolver.
+    from wheelsmith.platforms.linux.verdict import Judge, linux_only_member
+    from wheelsmith.resolve.installed import resolve_draft
+
+    is_for_linux = any(map(parse_linux_tag, tags)) or (added is None and "any" in tags)
+    if not is_for_linux:
+        if found := linux_only_member(draft.members, draft.binaries(run)):
+            raise PlatformTagError(f"{'.'.join(sorted(tags))} would be false: {found.objection}")
+        return draft.with_platform_tags(tags)
+    graph = resolve_draft(draft, run)
+    judge = Judge(graph, check_isa=not options.disable_isa_ext_check)
+    verdict = judge.best(tags)
+    if added is None:
+        kept = {tag for tag in tags if is_for_older_arm(tag) and not judge.objection_to(tag)}
+        added = tags = frozenset({*judge.true_tags(verdict), *kept})
+    for tag in sorted(added):
+        if objection := judge.objection_to(tag):
+            raise PlatformTagError(f"{tag} would be false: {objection}", hint=judge.advice(verdict))
+    missing = {need.name for _, need in graph.edges() if need.supplier == "missing" and need.relation == "needed"}
+    if missing and not all(tag.startswith("linux_") for tag in added):
+        draft = draft.with_warnings([f"the tag holds only where these are installed too: {', '.join(sorted(missing))}"])
+    return draft.with_platform_tags(tags)

@@ -1,4 +1,4 @@
-"""The version as the wheel's own code spells it."""
+"""Replaces the version where the wheel's own code spells it."""
 
 import re
 from collections.abc import Iterator
@@ -9,9 +9,10 @@ from packaging.version import Version
 from wheelsmith.blob import Memory
 from wheelsmith.errors import OptionError
 from wheelsmith.limits import MIB
-from wheelsmith.options.globs import GlobUse
+from wheelsmith.options.commands import WriteOptions
 from wheelsmith.results import Change
-from wheelsmith.wheel.draft import Plan
+from wheelsmith.run import Run
+from wheelsmith.wheel.draft import Draft, Drafts, for_each
 from wheelsmith.wheel.reader import read_text
 
 _LIKELY = re.compile(r"(?:[^/]+/){0,2}(?:_*version_*|__about__)\.(?:py|txt)|[^/]+/__init__\.py|.*\.egg-info/PKG-INFO")
@@ -85,35 +86,40 @@ def _as_tuple(version: Version) -> bytes:
     return repr((*version.release, *suffixes, *([version.local] if version.local else []))).encode()
 
 
-def with_version_files(plan: Plan, patterns: tuple[str, ...], use: GlobUse) -> Plan:
-    old, new = plan.source.name.version, plan.name.version
-    rewriter = _Rewriter(old, plan.source.metadata.value("Version") or str(old), new)
-    own = f"{plan.source.dist_info}/"
-    names = [name for name in plan.members if not name.startswith(own)] if patterns else []
+def rewrite_version_files(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts:
+    """The step for `--version-file`. Without it, a hint names the files that seem to need it."""
+    return for_each(drafts, run, lambda draft: _with_version_files(draft, options.version_file, run))
+
+
+def _with_version_files(draft: Draft, globs: tuple[str, ...], run: Run) -> Draft:
+    old, new = draft.original.name.version, draft.name.version
+    if not globs and old.public == new.public:
+        return draft
+    rewriter = _Rewriter(old, draft.original.metadata.value("Version") or str(old), new)
+    names = [name for name in draft.members if not name.startswith(f"{draft.dist_info}/")] if globs else []
     done: set[str] = set()
-    for pattern in patterns:
-        matched = use.members("--version-file", pattern, names)
-        for name in matched:
-            if name in done:
-                continue
-            text = read_text(name, plan.members[name].blob)
+    for glob in globs:
+        matched = run.globs.select("--version-file", [glob], names)
+        for name in [name for name in matched if name not in done]:
+            text = read_text(name, draft.members[name].blob)
             if (rewritten := rewriter.rewritten(name, text)) is not None:
                 done.add(name)
-                plan = _with_text(plan, name, text, rewritten)
+                draft = _with_text(draft, name, text, rewritten)
         if matched and done.isdisjoint(matched):
             raise OptionError(
-                f"`--version-file {pattern}` matches `{matched[0]}`, which does not have the text {old} as a version",
+                f"`--version-file {glob}` matches `{matched[0]}`, which does not have the text {old} as a version",
                 hint="Only lines that have the word `version`, or nothing else, count; in Python, only their strings",
+                flags=["--version-file"],
             )
-    return plan if old.public == new.public else _hinting_at_leftovers(plan, rewriter, done)
+    return draft if old.public == new.public else draft.with_hints(_leftover_hints(draft, rewriter, done))
 
 
-def _with_text(plan: Plan, name: str, old: bytes, new: bytes) -> Plan:
+def _with_text(draft: Draft, name: str, old: bytes, new: bytes) -> Draft:
     if old == new:
-        return plan
+        return draft
     lines = zip(old.splitlines(), new.splitlines(), strict=True)
     changes = [Change(name, "version", _shown(before), _shown(after)) for before, after in lines if before != after]
-    return plan.with_members({name: plan.members[name].holding(Memory(new))}).noting(*changes)
+    return draft.with_blobs({name: Memory(new)}).with_changes(changes)
 
 
 def _shown(line: bytes) -> str:
@@ -121,13 +127,11 @@ def _shown(line: bytes) -> str:
     return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
 
 
-def _hinting_at_leftovers(plan: Plan, rewriter: _Rewriter, done: set[str]) -> Plan:
-    leftovers = [
-        name
-        for name, member in plan.members.items()
-        if name.endswith(_LIKELY_ENDINGS) and _LIKELY.fullmatch(name) and name not in done and member.blob.size < MIB
-        if rewriter.rewritten(name, member.blob.read_all()) is not None
-    ]
-    old = plan.source.name.version
-    hints = [f"`{name}` still says {old}; `--version-file {name}` would change it" for name in leftovers[:_MOST_NAMED]]
-    return plan.hinting(*hints)
+def _leftover_hints(draft: Draft, rewriter: _Rewriter, done: set[str]) -> list[str]:
+    likely = [name for name in draft.members if name.endswith(_LIKELY_ENDINGS) and _LIKELY.fullmatch(name)]
+    old, hints = draft.original.name.version, []
+    for name in likely:
+        blob = draft.members[name].blob
+        if name not in done and blob.size < MIB and rewriter.rewritten(name, blob.read_all()) is not None:
+            hints.append(f"`{name}` still says {old}; `--version-file {name}` would change it")
+    return hints[:_MOST_NAMED]

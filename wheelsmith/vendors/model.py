@@ -1,174 +1,188 @@
-"""What is known about vendors' libraries. All of it is data: data/*.toml, and the user's `--stack` files."""
+"""The typed form of a stack file. docs/stack-files.md gives the meaning of each key."""
 
 import re
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
-from functools import cache
-from pathlib import Path
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Annotated, NamedTuple, TypeVar
 
-from wheelsmith.errors import ConfigError
-from wheelsmith.options.globs import literal_start
-from wheelsmith.vendors.stack_file import PLACEHOLDER, merged, read_stack_file
-from wheelsmith.wheel.name import canonical
+from msgspec import Meta, Struct, field
+
+from wheelsmith.binary.names import abi_of
+from wheelsmith.wheel.name import canonical, parse_version
 
 Value = TypeVar("Value")
-_HASH_SUFFIX = re.compile(r"[-.][0-9a-f]{8}(?=[-.])")
+PLACEHOLDER = re.compile(r"\{(\w*)\}")
 LINUX_MARKER = 'platform_system == "Linux"'
+# The key under which a value for all major versions is kept.
+ANY_MAJOR = "*"
+VERSION_RULES = ("any", "release", "release-or-later", "table", "soname")
+
+# A description completes the sentence "`key` must be ...".
+Switch = Annotated[bool, Meta(description="true or false")]
+Number = Annotated[int, Meta(description="a whole number")]
+RelativePath = Annotated[str, Meta(pattern="^[^/:][^:]*$", description="a relative path")]
+AbsolutePath = Annotated[str, Meta(pattern="^/", description="an absolute path")]
+Project = Annotated[str, Meta(pattern=r"^(?![._-])([A-Za-z0-9._-]|\{\w+\})*(?<![._-])$", description="a project name")]
+VersionRule = Annotated[
+    str,
+    Meta(
+        pattern=rf"^({'|'.join(VERSION_RULES)}|((==|!=|[<>]=?|~=)[0-9][\w.*+]*(,|$))+)$",
+        description=f"one of {', '.join(VERSION_RULES)}, or a specifier such as >=1,<2",
+    ),
+]
+VersionPattern = Annotated[str, Meta(description="a regular expression with two groups, for major and minor")]
+Major = Annotated[str, Meta(pattern="^[0-9]+$", description="a table whose keys are major versions")]
+MajorOrAny = Annotated[str, Meta(pattern=r"^([0-9]+|\*)$", description="a table whose keys are major versions")]
+MinorRelease = Annotated[str, Meta(pattern=r"^[0-9]+\.[0-9]+$", description='a table whose keys are like "13.0"')]
 
 
-def plain_name(name: str) -> str:
-    """A library's file name without the hash that a repair tool gave it."""
-    return _HASH_SUFFIX.sub("", name.rpartition("/")[2])
+class Table(Struct, frozen=True, eq=False, kw_only=True, rename="kebab"):
+    """A table of a stack file."""
 
 
-def has_hash_suffix(name: str) -> bool:
-    return bool(_HASH_SUFFIX.search(name))
+class DataFolder(Table, frozen=True):
+    """Files that a library reads from beside itself."""
+
+    path: RelativePath
+    optional: Switch = False
+    every_target: Switch = False
 
 
-def abi_of(name: str) -> str:
-    return name.partition(".so.")[2].partition(".")[0]
+class Rules(Table, frozen=True):
+    """What a library loads or reads at run time, which none of its headers shows."""
+
+    opens: tuple[str, ...] = ()
+    opens_if_named: tuple[str, ...] = ()
+    may_open: dict[MajorOrAny, tuple[str, ...]] = {}
+    plugins: tuple[str, ...] = ()
+    preload: tuple[str, ...] = ()
+    loads: tuple[str, ...] = ()
+    data: tuple[DataFolder, ...] = ()
+
+
+class Toolkit(Table, frozen=True):
+    """Where a stack is installed on a build machine."""
+
+    variables: tuple[str, ...] = ()
+    roots: tuple[AbsolutePath, ...] = ()
+    folders: tuple[RelativePath, ...] = ()
+    version_files: dict[str, VersionPattern] = {}
+
+    def __post_init__(self) -> None:
+        for file, pattern in self.version_files.items():
+            if not _has_two_groups(pattern):
+                raise ValueError(f"`version-files.{file}` must be a regular expression with two groups")
+
+
+class Packaging(Table, frozen=True):
+    """How the vendor ships libraries. What a component leaves out, it takes from its stack."""
+
+    distribution: dict[MajorOrAny, Project] = {}
+    folder: dict[MajorOrAny, tuple[RelativePath, ...]] = {}
+    unmodified: Switch = False
+
+
+class ComponentTable(Packaging, frozen=True):
+    """What a stack file says of one component."""
+
+    libraries: tuple[str, ...] = ()
+    soname: dict[Major, str] = {}
+    extra: str | None = None
+    versions: VersionRule = "any"
+    brings: tuple[str, ...] = ()
+    only_when_chosen: Switch = False
+
+
+class Stack(Packaging, frozen=True, kw_only=True):
+    """One vendor's family of libraries, such as CUDA."""
+
+    name: str
+    title: str = ""
+    format: Number = 1
+    majors: tuple[Number, ...] = ()
+    label: str | None = None
+    marker: str = LINUX_MARKER
+    link_hint: str = ""
+    metapackage: Project = ""
+    gfx_distribution: Project = ""
+    provided: Switch = False
+    always_copied: Switch = False
+    driver: tuple[str, ...] = ()
+    one_per_process: tuple[str, ...] = ()
+    keep_names: tuple[str, ...] = ()
+    keep_names_on: dict[str, tuple[str, ...]] = {}
+    bare_names: tuple[str, ...] = ()
+    toolkit: Toolkit = field(default_factory=Toolkit)
+    component_tables: dict[str, ComponentTable] = field(default_factory=dict, name="components")
+    libraries: dict[str, Rules] = {}
+    first_versions: dict[MinorRelease, dict[str, str]] = {}
+
+    def __post_init__(self) -> None:
+        for release, versions in self.first_versions.items():
+            if not all(map(parse_version, versions.values())):
+                raise ValueError(f"each value of `first-versions.{release}` must be a version")
+
+    @property
+    def components(self) -> list["Component"]:
+        return [Component(self, name, table) for name, table in self.component_tables.items()]
+
+    def names_kept_on(self, architecture: str) -> tuple[str, ...]:
+        return *self.keep_names, *self.keep_names_on.get(architecture, ())
+
+
+class Component(NamedTuple):
+    """The libraries of a stack that ship together as one distribution, such as cuBLAS."""
+
+    stack: Stack
+    name: str
+    table: ComponentTable
+
+    @property
+    def has_wheels(self) -> bool:
+        return any(self.table.distribution.values())
+
+    def distribution(self, major: int | None) -> str | None:
+        return self._fill(for_major(self.table.distribution, major) or "", major) or None
+
+    def distributions(self, majors: Iterable[int | None]) -> set[str]:
+        """The canonical names of its distributions in these major versions."""
+        return {canonical(name) for major in majors if (name := self.distribution(major))}
+
+    def other_distributions(self, majors: Iterable[int | None]) -> set[str]:
+        """Its distributions in all the other major versions."""
+        return self.distributions(self.stack.majors) - self.distributions(majors)
+
+    def is_shipped_as(self, project: str) -> bool:
+        return canonical(project) in self.distributions((*self.stack.majors, None))
+
+    def folders(self, major: int | None) -> list[str]:
+        """Where its distribution installs the libraries, relative to site-packages."""
+        templates = for_major(self.table.folder, major) or ()
+        return [folder for template in templates if (folder := self._fill(template, major))]
+
+    def majors_of(self, library: str) -> set[int]:
+        """The major versions of the stack that have a library of this name."""
+        sonames, abi = self.table.soname, abi_of(library)
+        if not (sonames and abi):
+            return set(self.stack.majors)
+        return {int(major) for major, suffix in sonames.items() if suffix.partition(".")[0] == abi}
+
+    def _fill(self, template: str, major: int | None) -> str | None:
+        return fill(template, major=major, component=self.name, package=self.name.replace("-", "_"))
 
 
 def fill(template: str, **values: object) -> str | None:
-    """None if the template needs a value that is not known."""
+    """Fill in the placeholders, or return None if a value for one is not known."""
     if any(values.get(key) in (None, "") for key in PLACEHOLDER.findall(template)):
         return None
     return PLACEHOLDER.sub(lambda found: str(values[found[1]]), template)
 
 
-def for_major(value: Any, major: int | None) -> Any:
-    return value.get(str(major)) if isinstance(value, dict) else value
+def for_major(by_major: Mapping[str, Value], major: int | str | None) -> Value | None:
+    return by_major.get(str(major), by_major.get(ANY_MAJOR))
 
 
-class Stack:
-    def __init__(self, data: dict[str, Any]) -> None:
-        self.data = data
-        self.name: str = data["name"]
-        self.title: str = data.get("title", self.name)
-        self.majors: tuple[int, ...] = data.get("majors", ())
-        self.provided: bool = data.get("provided", False)
-        self.marker: str = data.get("marker", LINUX_MARKER)
-        self.toolkit: dict[str, Any] = data.get("toolkit", {})
-        self.components = [Component(self, name, own) for name, own in data.get("components", {}).items()]
-
-    def names_kept_on(self, architecture: str) -> tuple[str, ...]:
-        return *self.data.get("keep-names", ()), *self.data.get("keep-names-on", {}).get(architecture, ())
-
-
-class Component:
-    """The libraries that a vendor ships as one distribution."""
-
-    def __init__(self, stack: Stack, name: str, data: dict[str, Any]) -> None:
-        if "libraries" not in data:
-            raise ConfigError(f"in the stack `{stack.name}`, `components.{name}.libraries` is missing")
-        self.stack, self.name, self.data = stack, name, data
-        self.libraries: tuple[str, ...] = data["libraries"]
-        self.follows_releases = data.get("versions") in ("release", "release-or-later")
-        self.unmodified: bool = self._inherited("unmodified") or False
-
-    def _inherited(self, key: str) -> Any:
-        return self.data.get(key, self.stack.data.get(key))
-
-    def _fill(self, template: str, major: int | None) -> str | None:
-        return fill(template, major=major, component=self.name, package=self.name.replace("-", "_"))
-
-    @property
-    def has_wheels(self) -> bool:
-        return bool(self._inherited("distribution"))
-
-    def distribution(self, major: int | None) -> str | None:
-        return self._fill(for_major(self._inherited("distribution"), major) or "", major) or None
-
-    def distributions(self, majors: Iterable[int | None]) -> set[str]:
-        return {canonical(name) for major in majors if (name := self.distribution(major))}
-
-    def folders(self, major: int | None) -> list[str]:
-        """Relative to site-packages."""
-        templates = for_major(self._inherited("folder"), major) or ()
-        return [folder for template in templates if (folder := self._fill(template, major))]
-
-    def majors_of(self, library: str) -> set[int]:
-        """The releases of the stack that have a library of this name."""
-        sonames, abi = self.data.get("soname"), abi_of(library)
-        if not (sonames and abi):
-            return set(self.stack.majors)
-        return {int(major) for major, suffix in sonames.items() if suffix.partition(".")[0] == abi}
-
-
-class DataTree(NamedTuple):
-    path: str
-    optional: bool
-    every_target: bool
-
-
-class _Index(Generic[Value]):
-    """Values by glob. Compiling some 200 globs would cost a small wheel more than all its other work."""
-
-    def __init__(self, entries: Iterable[tuple[Iterable[str], Value]]) -> None:
-        self._entries = [(literal_start(glob), glob, value) for globs, value in entries for glob in globs]
-        self._known: dict[str, list[Value]] = {}
-
-    def matching(self, name: str) -> list[Value]:
-        if name not in self._known:
-            self._known[name] = [
-                value for start, glob, value in self._entries if name.startswith(start) and fnmatchcase(name, glob)
-            ]
-        return self._known[name]
-
-
-class Stacks:
-    def __init__(self, stacks: Sequence[Stack], chosen: Iterable[str] = ()) -> None:
-        self.all = stacks
-        chosen = set(chosen)
-        components = [
-            component
-            for stack in stacks
-            for component in stack.components
-            if stack.name in chosen or not component.data.get("only-when-chosen")
-        ]
-        self._by_library = _Index([(component.libraries, component) for component in components])
-        self._rules = _Index([((glob,), rules) for s in stacks for glob, rules in s.data.get("libraries", {}).items()])
-        plugins = (rules.get("plugins", ()) for s in stacks for rules in s.data.get("libraries", {}).values())
-        self._plugins = _Index([([glob.replace("{abi}", "*") for glob in globs], True) for globs in plugins])
-        self._lists = _Index(
-            [(stack.data.get(key, ()), key) for stack in stacks for key in ("driver", "one-per-process")]
-        )
-
-    def component_of(self, library: str) -> Component | None:
-        return next(iter(self._by_library.matching(library.rpartition("/")[2])), None)
-
-    def knows(self, distribution: str) -> bool:
-        components = (component for stack in self.all for component in stack.components)
-        return any(canonical(distribution) in one.distributions((*one.stack.majors, None)) for one in components)
-
-    def listed(self, key: Literal["driver", "one-per-process"], library: str) -> bool:
-        return key in self._lists.matching(library)
-
-    def rule(self, key: str, library: str, major: int | None = None) -> list[Any]:
-        return [item for rules in self._rules.matching(library) for item in for_major(rules.get(key), major) or ()]
-
-    def data_trees(self, library: str) -> list[DataTree]:
-        trees = self.rule("data", library)
-        return [DataTree(t["path"], t.get("optional", False), t.get("every-target", False)) for t in trees]
-
-    def is_plugin(self, library: str) -> bool:
-        return any(self._plugins.matching(library))
-
-    def is_unmodified(self, library: str) -> bool:
-        component = self.component_of(library)
-        return bool(component and component.unmodified)
-
-
-@cache
-def _built_in() -> dict[str, dict[str, Any]]:
-    documents = map(read_stack_file, sorted((Path(__file__).parent / "data").glob("*.toml")))
-    return {document["name"]: document for document in documents}
-
-
-def load_stacks(files: Iterable[Path]) -> list[Stack]:
-    documents = dict(_built_in())
-    for document in map(read_stack_file, files):
-        name = document["name"]
-        documents = {name: merged(documents.pop(name, {}), document), **documents}
-    return [Stack(document) for document in documents.values()]
+def _has_two_groups(pattern: str) -> bool:
+    try:
+        return re.compile(pattern).groups == 2
+    except re.error:
+        return False

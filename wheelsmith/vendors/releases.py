@@ -8,14 +8,17 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from wheelsmith.binary.names import abi_of
 from wheelsmith.errors import OptionError
-from wheelsmith.vendors.model import Component, Stack, abi_of
+from wheelsmith.vendors.model import VERSION_RULES, Component, Stack
 from wheelsmith.wheel.name import canonical
 
 _MINORS = range(40)
 
 
 class Release(NamedTuple):
+    """A version of a stack, such as 13.0. A part that is not known is None."""
+
     major: int | None = None
     minor: int | None = None
 
@@ -24,8 +27,8 @@ class Release(NamedTuple):
 
 
 def read_release(stack: Stack, text: str) -> Release | None:
-    """From `13.0`, `13.0.3`, `13`, `cu130` or `130`."""
-    label = re.escape(stack.data.get("label", stack.name))
+    """Read `13.0`, `13.0.3`, `13`, `cu130` or `130`; None if the text is none of these."""
+    label = re.escape(stack.name if stack.label is None else stack.label)
     found = re.fullmatch(
         rf"(?:{re.escape(stack.name)}|{label})?-?([0-9]{{1,4}})(?:\.([0-9]{{1,3}})(?:\.[0-9]+)*)?", text.strip().lower()
     )
@@ -40,6 +43,7 @@ def read_release(stack: Stack, text: str) -> Release | None:
 
 
 def parse_release(stack: Stack, text: str) -> Release:
+    """Read a release that the user gave, and refuse one that the stack's data does not know."""
     release = read_release(stack, text)
     if release is None:
         raise OptionError(
@@ -55,12 +59,13 @@ def parse_release(stack: Stack, text: str) -> Release:
 
 def specifier_for(component: Component, release: Release, library: str) -> str:
     """The versions of a component's distribution that belong to a release."""
-    rule, (major, minor) = component.data.get("versions", "any"), release
+    rule = component.table.versions
+    major, minor = release
     if rule == "soname":
         abi = abi_of(library)
         return f">={abi},<{int(abi) + 1}" if abi.isdecimal() else ""
-    if rule not in ("any", "release", "release-or-later", "table"):
-        return str(rule)
+    if rule not in VERSION_RULES:
+        return rule
     if rule == "any" or major is None:
         return ""
     if rule == "table":
@@ -71,18 +76,21 @@ def specifier_for(component: Component, release: Release, library: str) -> str:
 
 
 def _range_from_table(component: Component, major: int, minor: int | None) -> str:
+    """From the component's first version in this release up to its first in a later one."""
     firsts = {
         int(release.partition(".")[2]): Version(versions[component.name])
-        for release, versions in component.stack.data.get("first-versions", {}).items()
+        for release, versions in component.stack.first_versions.items()
         if release.partition(".")[0] == str(major) and component.name in versions
     }
     if not firsts:
         return ""
+    past_all = max(firsts.values()).major + 1
     earlier = [version for known, version in firsts.items() if minor is not None and known <= minor]
-    floor = max(earlier, default=None)
-    later = [version for known, version in firsts.items() if minor is not None and known > minor]
-    ceiling = min((version for version in later if floor and version > floor), default=max(firsts.values()).major + 1)
-    return f">={floor or min(firsts.values()).major},<{ceiling}"
+    if minor is None or not earlier:
+        return f">={min(firsts.values()).major},<{past_all}"
+    floor = max(earlier)
+    later = [version for known, version in firsts.items() if known > minor and version > floor]
+    return f">={floor},<{min(later, default=past_all)}"
 
 
 def requirement_on(
@@ -90,15 +98,21 @@ def requirement_on(
 ) -> Requirement | None:
     """The requirement that installs a component: on its own distribution, or on the stack's metapackage."""
     names = component.distributions(majors)
-    metapackage, extra = component.stack.data.get("metapackage"), component.data.get("extra")
+    extra = component.table.extra
     for requirement in requirements:
-        name, extras = canonical(requirement.name), set(map(canonical, requirement.extras))
-        if name in names or (name == metapackage and extra is not None and (not extra or extras & {extra, "all"})):
+        name = canonical(requirement.name)
+        if name in names:
             return requirement
+        if name == component.stack.metapackage and extra is not None:
+            # An empty extra means that the metapackage always brings the component.
+            extras = set(map(canonical, requirement.extras))
+            if not extra or extras & {extra, "all"}:
+                return requirement
     return None
 
 
 def admitted_minors(specifier: SpecifierSet, major: int) -> set[int]:
+    """The minor versions of one major that a specifier allows, found by trying them."""
     named = [clause.version.removesuffix(".*") for clause in specifier if clause.operator != "==="]
     trials = [*named, *(f"{major}.{minor}.{patch}" for minor in _MINORS for patch in (0, 9999))]
     return {version.minor for version in map(Version, specifier.filter(trials, True)) if version.major == major}

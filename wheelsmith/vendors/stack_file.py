@@ -1,175 +1,125 @@
-"""The format of stack files (docs/stack-files.md): checks one, and merges it over another."""
+"""Reads stack files: the built-in ones in data/, and the user's, which are merged over them."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
-from wheelsmith.errors import ConfigError
-from wheelsmith.options.kinds import did_you_mean
+import msgspec
+
+from wheelsmith.errors import ConfigError, did_you_mean
 from wheelsmith.options.toml_file import read_toml
-from wheelsmith.wheel.name import PROJECT_NAME, parse_version
+from wheelsmith.vendors.model import ANY_MAJOR, PLACEHOLDER, DataFolder, MajorOrAny, Stack, Table, VersionPattern
 
 FORMAT = 1
-VERSION_RULES = ("any", "release", "release-or-later", "table", "soname")
-PLACEHOLDER = re.compile(r"\{(\w*)\}")
+_PLACEHOLDERS = frozenset({"major", "minor", "abi", "component", "package", "gfx"})
+_INHERITED = ("distribution", "folder", "unmodified")
 # What word processors and web pages put in place of a space.
 _TYPOGRAPHIC_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
-_PLACEHOLDERS = frozenset({"major", "minor", "abi", "component", "package", "gfx"})
 
-# Takes a value and its dotted key, and returns the value in its regular form.
-Check = Callable[[Any, str], Any]
+Document = dict[str, Any]
 
 
-def _wrong(key: str, expected: str, value: object) -> ConfigError:
-    return ConfigError(f"`{key}` must be {expected}, not {value!r}")
+def load_stacks(files: Iterable[Path]) -> list[Stack]:
+    """All stacks. Those that the user's files touch come first, so that their libraries match first."""
+    known = dict(_built_in())
+    for path in files:
+        document = read_toml(path)
+        name = _to_stack(document, path).name
+        if name in known:
+            document = _merged(known.pop(name)[0], document)
+        stack = _to_stack(document, path)
+        for component, table in document.get("components", {}).items():
+            if "libraries" not in table:
+                raise ConfigError(f"in the stack `{name}`, `components.{component}.libraries` is missing")
+        known = {name: (document, stack), **known}
+    return [stack for _, stack in known.values()]
 
 
-def _text(value: Any, key: str) -> str:
-    if isinstance(value, str):
-        value = _TYPOGRAPHIC_SPACE.sub(" ", value)
-    if not isinstance(value, str) or not value.isprintable():
-        raise _wrong(key, "one line of text in quotes", value)
-    if unknown := set(PLACEHOLDER.findall(value)) - _PLACEHOLDERS:
-        raise ConfigError(f"`{key}` has the unknown placeholder `{{{min(unknown)}}}`")
-    return str(value)
+@cache
+def _built_in() -> dict[str, tuple[Document, Stack]]:
+    documents = {path: read_toml(path) for path in sorted((Path(__file__).parent / "data").glob("*.toml"))}
+    return {document["name"]: (document, _to_stack(document, path)) for path, document in documents.items()}
 
 
-def _text_that(is_valid: Callable[[str], object], expected: str) -> Check:
-    def check(value: Any, key: str) -> str:
-        if not is_valid(text := _text(value, key)):
-            raise _wrong(key, expected, value)
-        return text
-
-    return check
-
-
-def _of_type(kind: type, expected: str) -> Check:
-    def check(value: Any, key: str) -> Any:
-        if type(value) is not kind:
-            raise _wrong(key, expected, value)
-        return value
-
-    return check
+def _merged(base: Document, over: Document) -> Document:
+    """Tables merge key by key, with the new keys first so that they match first. Other values replace."""
+    merged = dict(over)
+    for key, value in base.items():
+        if isinstance(value, dict) and isinstance(over.get(key), dict):
+            merged[key] = _merged(value, over[key])
+        else:
+            merged.setdefault(key, value)
+    return merged
 
 
-def _list_of(item: Check) -> Check:
-    return lambda value, key: tuple(item(one, key) for one in (value if isinstance(value, list) else [value]))
-
-
-def _map_of(item: Check, keys: str = ".+", expected: str = "names") -> Check:
-    def check(value: Any, key: str) -> dict[str, Any]:
-        if not isinstance(value, dict) or not all(re.fullmatch(keys, name) for name in value):
-            raise _wrong(key, f"a table whose keys are {expected}", value)
-        return {name: item(one, f"{key}.{name}") for name, one in value.items()}
-
-    return check
-
-
-def _by_major(item: Check) -> Check:
-    table = _map_of(item, "[0-9]+", "major versions")
-    return lambda value, key: table(value, key) if isinstance(value, dict) else item(value, key)
-
-
-def _table(fields: Mapping[str, Check], required: str | None = None) -> Check:
-    def check(value: Any, key: str) -> dict[str, Any]:
-        if not isinstance(value, dict):
-            raise _wrong(key, "a table", value)
-        prefix = f"{key}." if key else ""
-        for name in sorted(value.keys() - fields.keys()):
-            raise ConfigError(f"`{prefix}{name}` is not a known key", hint=did_you_mean(name, fields))
-        if required and required not in value:
-            raise ConfigError(f"`{prefix}{required}` is missing")
-        return {name: fields[name](one, prefix + name) for name, one in value.items()}
-
-    return check
-
-
-def _is_version_rule(text: str) -> bool:
-    return text in VERSION_RULES or bool(re.fullmatch(r"((==|!=|[<>]=?|~=)[0-9][\w.*+]*(,|$))+", text))
-
-
-def _version_pattern(value: Any, key: str) -> str:
-    try:
-        if re.compile(value).groups == 2:
-            return str(value)
-    except (re.error, TypeError):
-        pass
-    raise _wrong(key, "a regular expression with two groups, for major and minor", value)
-
-
-_flag = _of_type(bool, "true or false")
-_texts = _list_of(_text)
-_relative = _text_that(lambda text: text and text[0] != "/" and ":" not in text, "a relative path")
-_distribution = _text_that(
-    lambda text: not text or PROJECT_NAME.fullmatch(PLACEHOLDER.sub("0", text)), "a project name"
-)
-_PACKAGING: dict[str, Check] = {
-    "distribution": _by_major(_distribution),
-    "folder": _by_major(_list_of(_relative)),
-    "unmodified": _flag,
-}
-_COMPONENT = _PACKAGING | {
-    "libraries": _texts,
-    "soname": _map_of(_text, "[0-9]+", "major versions"),
-    "extra": _text,
-    "versions": _text_that(_is_version_rule, f"one of {', '.join(VERSION_RULES)}, or a specifier such as >=1,<2"),
-    "brings": _texts,
-    "only-when-chosen": _flag,
-}
-_DATA = _table({"path": _relative, "optional": _flag, "every-target": _flag}, required="path")
-_LIBRARY: dict[str, Check] = {
-    "opens": _texts,
-    "opens-if-named": _texts,
-    "may-open": _by_major(_texts),
-    "plugins": _texts,
-    "preload": _texts,
-    "loads": _texts,
-    "data": _list_of(lambda value, key: _DATA({"path": value} if isinstance(value, str) else value, key)),
-}
-_TOOLKIT = {
-    "variables": _texts,
-    "roots": _list_of(_text_that(lambda text: text.startswith("/"), "an absolute path")),
-    "folders": _list_of(_relative),
-    "version-files": _map_of(_version_pattern),
-}
-_FIRST_VERSIONS = _map_of(_map_of(_text_that(parse_version, "a version")), r"[0-9]+\.[0-9]+", 'releases such as "13.0"')
-_STACK = _table(
-    _PACKAGING
-    | dict.fromkeys(("name", "title", "label", "marker", "link-hint"), _text)
-    | dict.fromkeys(("metapackage", "gfx-distribution"), _distribution)
-    | dict.fromkeys(("driver", "one-per-process", "keep-names", "bare-names"), _texts)
-    | {
-        "format": _of_type(int, "a whole number"),
-        "majors": _list_of(_of_type(int, "a list of whole numbers")),
-        "provided": _flag,
-        "always-copied": _flag,
-        "keep-names-on": _map_of(_texts),
-        "toolkit": _table(_TOOLKIT),
-        "components": _map_of(_table(_COMPONENT)),
-        "libraries": _map_of(_table(_LIBRARY)),
-        "first-versions": _FIRST_VERSIONS,
-    },
-    required="name",
-)
-
-
-def read_stack_file(path: Path) -> dict[str, Any]:
-    document = read_toml(path)
+def _to_stack(document: Document, path: Path) -> Stack:
     if document.get("format", FORMAT) != FORMAT:
         raise ConfigError(f"`{path}` has format {document['format']!r}, and this release reads format {FORMAT}")
     try:
-        stack: dict[str, Any] = _STACK(document, "")
+        table = _spelled_out(Stack, document, "")
+        table.setdefault("title", table["name"])
+        inherited = {key: table[key] for key in _INHERITED if key in table}
+        table["components"] = {name: inherited | own for name, own in table.get("components", {}).items()}
+        return msgspec.convert(table, Stack)
     except ConfigError as error:
         raise ConfigError(f"in the stack file `{path}`, {error.cause}", hint=error.hint) from error
-    return stack
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"in the stack file `{path}`, {error}") from error
 
 
-def merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Tables merge key by key, with the new keys first so that they match first. Other values replace."""
-    return {
-        key: merged(base[key], over[key])
-        if isinstance(base.get(key), dict) and isinstance(over.get(key), dict)
-        else over.get(key, base.get(key))
-        for key in {**over, **base}
-    }
+def _spelled_out(kind: Any, value: Any, key: str) -> Any:
+    """Expand the format's shorthands in a value of the model's type `kind`, and name the key of a wrong one.
+
+    One string may stand for a list, a plain value for a table by major version, and a path for a data folder.
+    """
+    if get_origin(kind) is tuple:
+        return [_spelled_out(get_args(kind)[0], item, key) for item in (value if isinstance(value, list) else [value])]
+    if get_origin(kind) is dict:
+        key_kind, item_kind = get_args(kind)
+        if key_kind == MajorOrAny and not isinstance(value, dict):
+            return {ANY_MAJOR: _spelled_out(item_kind, value, key)}
+        return {
+            _checked(key_kind, name, key): _spelled_out(item_kind, item, f"{key}.{name}")
+            for name, item in _checked(dict, value, key).items()
+        }
+    if isinstance(kind, type) and issubclass(kind, Table):
+        table = {"path": value} if kind is DataFolder and isinstance(value, str) else _checked(dict, value, key)
+        return _spelled_out_table(kind, table, f"{key}." if key else "")
+    if isinstance(value, str) and kind != VersionPattern:
+        value = _plain_text(value, key)
+    return _checked(kind, value, key)
+
+
+def _spelled_out_table(kind: type[Table], table: Document, prefix: str) -> Document:
+    fields = _fields(kind)
+    for name in sorted(table.keys() - fields.keys()):
+        raise ConfigError(f"`{prefix}{name}` is not a known key", hint=did_you_mean(name, fields))
+    for name, field in fields.items():
+        if field.required and name not in table:
+            raise ConfigError(f"`{prefix}{name}` is missing")
+    return {name: _spelled_out(fields[name].type, value, prefix + name) for name, value in table.items()}
+
+
+@cache
+def _fields(kind: type[Table]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(kind)}
+
+
+def _checked(kind: Any, value: Any, key: str) -> Any:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        descriptions = [meta.description for meta in get_args(kind) if isinstance(meta, msgspec.Meta)]
+        expected = descriptions[0] if descriptions else "a table" if kind is dict else "text in quotes"
+        raise ConfigError(f"`{key}` must be {expected}, not {value!r}") from None
+
+
+def _plain_text(value: str, key: str) -> str:
+    text = _TYPOGRAPHIC_SPACE.sub(" ", value)
+    if not text.isprintable():
+        raise ConfigError(f"`{key}` must be one line of text in quotes, not {value!r}")
+    if unknown := set(PLACEHOLDER.findall(text)) - _PLACEHOLDERS:
+        raise ConfigError(f"`{key}` has the unknown placeholder `{{{min(unknown)}}}`")
+    return text

@@ -1,31 +1,27 @@
-"""A wheel to be written, as data. Jobs take a plan and return another, so any mix of them is one pass."""
+"""A wheel that is yet to be written, as an immutable value. Steps turn drafts into drafts."""
 
-import stat
-from bisect import bisect_left
-from collections.abc import Mapping
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple, Self
 
-from wheelsmith.blob import Blob, Memory
-from wheelsmith.errors import InvalidWheelError, OptionError
-from wheelsmith.results import Change, CopiedFile, LeftOut
-from wheelsmith.wheel import sbom
+from wheelsmith.binary.model import Facts
+from wheelsmith.binary.reading import facts_of, known_facts
+from wheelsmith.blob import Blob
+from wheelsmith.errors import failing_as
+from wheelsmith.results import Change, LeftOut
+from wheelsmith.run import Run
 from wheelsmith.wheel.headers import Headers
 from wheelsmith.wheel.name import WheelName
-from wheelsmith.wheel.reader import Wheel, read_text
 from wheelsmith.wheel.record import SIGNATURES
-from wheelsmith.wheel.scan import Contents
-from wheelsmith.wheel.scheme import escapes
-from wheelsmith.wheel.wheel_file import describing
+from wheelsmith.wheel.sbom import Provenance
+from wheelsmith.wheel.scan import Scan
 from wheelsmith.zip.digest import Digest
-from wheelsmith.zip.entry import Entry
-from wheelsmith.zip.lint import REFUSED_IN_NAMES
 
-_LONGEST_NAME = 0xFFFF
+EXECUTABLE = 0o111
 
 
 class Member(NamedTuple):
-    """`time` is None for new members, and `digest` wherever the writer must work it out."""
+    """A file of a draft. `time` is None for a new one, and `digest` wherever the writer must work it out."""
 
     blob: Blob
     execute_bits: int = 0
@@ -33,152 +29,124 @@ class Member(NamedTuple):
     digest: Digest | None = None
 
     def holding(self, blob: Blob) -> Self:
+        """The same file with other content."""
         return self if blob is self.blob else self._replace(blob=blob, digest=None)
 
 
-class Plan(NamedTuple):
-    """Members keep the input's `.dist-info` and `.data` names until `sealed` gives them the final ones."""
+class Copy(NamedTuple):
+    """A member that was taken from outside the wheel, as the result and the SBOM will account for it."""
 
-    source: Wheel
+    member: str
+    source: str
+    reason: str
+    shadowed: tuple[str, ...]
+    provenance: Provenance
+
+
+class Draft(NamedTuple):
+    """A wheel's identity and members, and what there is to tell the user about them.
+
+    `members` lacks RECORD, and its METADATA and WHEEL, if any, are outdated by `metadata` and `wheel_file`. The folders
+    `dist_info` and `data_dirs` keep the names that users saw in the input until the draft is sealed.
+
+    `source` is the input that the draft is reported under. `as_opened` is the draft before any step, or None for one
+    that a step has made from nothing.
+    """
+
+    source: Path
     name: WheelName
     metadata: Headers
     wheel_file: Headers
     members: Mapping[str, Member]
-    copied: tuple[CopiedFile, ...] = ()
+    dist_info: str
+    data_dirs: tuple[str, ...] = ()
+    as_opened: "Draft | None" = None
+
+    copies: tuple[Copy, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     changes: tuple[Change, ...] = ()
     warnings: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
 
+    @property
+    def original(self) -> "Draft":
+        """What the changes are measured against."""
+        return self.as_opened or self
+
+    def binaries(self, run: Run) -> dict[str, Facts]:
+        """The facts of each binary, by member, as its bytes are now."""
+        known, binaries = known_facts(run), {}
+        for name, member in self.members.items():
+            # Looking first spares a call for each of the many members that are no binaries.
+            if facts := known[member.blob] if member.blob in known else facts_of(name, member.blob, run):
+                binaries[name] = facts
+        return binaries
+
+    def same_places(self, path: str) -> list[str]:
+        """The paths in the wheel that are installed where `path` is."""
+        moved = (f"{folder}/{scheme}/{path}" for folder in self.data_dirs for scheme in ("purelib", "platlib"))
+        return [path, *moved]
+
+    def member_at(self, path: str) -> str | None:
+        """The member that is installed where `path` would be."""
+        return next((name for name in self.same_places(path) if name in self.members), None)
+
     def with_members(self, members: Mapping[str, Member]) -> Self:
-        return self._replace(members={**self.members, **members})
+        """Add members, or replace those of the same names."""
+        return self._replace(members={**self.members, **members}) if members else self
+
+    def with_blobs(self, blobs: Mapping[str, Blob]) -> Self:
+        """Give members other content."""
+        return self.with_members({name: self.members[name].holding(blob) for name, blob in blobs.items()})
 
     def without(self, *names: str) -> Self:
         dropped = set(names)
+        if not dropped:
+            return self
         return self._replace(members={name: member for name, member in self.members.items() if name not in dropped})
 
-    def noting(self, *changes: Change) -> Self:
+    def with_platform_tags(self, tags: Iterable[str]) -> Self:
+        return self._replace(name=self.name._replace(tags=self.name.tags._replace(platform=frozenset(tags))))
+
+    def with_changes(self, changes: Iterable[Change]) -> Self:
         return self._replace(changes=(*self.changes, *changes))
 
-    def on_platforms(self, platforms: frozenset[str]) -> Self:
-        return self._replace(name=self.name._replace(tags=self.name.tags._replace(platform=platforms)))
-
-    def hinting(self, *texts: str) -> Self:
-        return self._replace(hints=(*self.hints, *texts))
-
-    def warning(self, *texts: str) -> Self:
+    def with_warnings(self, texts: Iterable[str]) -> Self:
         return self._replace(warnings=(*self.warnings, *texts))
 
+    def with_hints(self, texts: Iterable[str]) -> Self:
+        return self._replace(hints=(*self.hints, *texts))
 
-def unchanged(contents: Contents) -> Plan:
-    contents.ensure_undamaged()
-    wheel, digests = contents.wheel, contents.digests
+
+# The wheels of one call.
+Drafts = tuple[Draft, ...]
+
+
+def draft_of(scan: Scan) -> Draft:
+    """The draft that would write an input again, with its small faults mended."""
+    scan.ensure_undamaged()
+    wheel = scan.wheel
     members = {
-        name: Member(entry, entry.mode & 0o111, entry.time, digests.get(name)) for name, entry in wheel.entries.items()
+        name: Member(entry, entry.mode & EXECUTABLE, entry.time, scan.digests.get(name))
+        for name, entry in wheel.entries.items()
     }
-    members.pop(f"{wheel.dist_info}/RECORD", None)
-    warnings = [f"{text}: mended" for _, text in contents.stale]
+    members.pop(wheel.record_path, None)
+    warnings = [f"{fault.text}: mended" for fault in scan.record_faults]
     outcomes = {"tags": "the file name wins", "folder": "renamed"}
     warnings += [f"{text}: {outcomes[about]}" for about, text in wheel.disagreements if about in outcomes]
     for signature in SIGNATURES:
         if members.pop(f"{wheel.dist_info}/{signature}", None):
             warnings.append(f"`{signature}` is dropped: a rewritten wheel voids its signature")
-    return Plan(wheel, wheel.name, wheel.metadata, wheel.wheel_file, members, warnings=tuple(warnings))
+    draft = Draft(
+        wheel.file.path, wheel.name, wheel.metadata, wheel.wheel_file, members, wheel.dist_info, wheel.data_dirs
+    )
+    return draft._replace(as_opened=draft).with_warnings(warnings)
 
 
-def final_path(plan: Plan, member: str) -> str:
-    top, _, rest = member.partition("/")
-    if top == plan.source.dist_info:
-        return f"{plan.name.dist_info}/{rest}"
-    return f"{plan.name.data_dir}/{rest}" if top in plan.source.data_dirs else member
-
-
-def sealed(plan: Plan) -> dict[str, Member]:
-    """The members to write, but for RECORD: under their final names, with all that names the wheel in agreement."""
-    own = f"{plan.source.dist_info}/"
-    renamed = (own, *(f"{folder}/" for folder in plan.source.data_dirs))
-    members: dict[str, Member] = {}
-    dist_info: dict[str, Member] = {}
-    for name, member in plan.members.items():
-        path = final_path(plan, name) if name.startswith(renamed) else name
-        if path in members:
-            raise InvalidWheelError(f"two members would be named `{path}`")
-        if name.startswith(own):
-            dist_info[path] = _in_agreement(plan, name.removeprefix(own), member)
-        else:
-            members[path] = member
-    # What must still be hashed goes last, so that the rest can be written meanwhile.
-    unhashed = [name for name, member in members.items() if member.digest is None]
-    for name in sorted(unhashed, key=lambda name: -members[name].blob.size):
-        members[name] = members.pop(name)
-    members.update(dist_info)
-    _ensure_installable(members)
-    return members
-
-
-def _in_agreement(plan: Plan, name: str, member: Member) -> Member:
-    if name == "METADATA":
-        new = plan.metadata.to_bytes()
-    elif name == "WHEEL":
-        new = describing(plan.wheel_file, plan.name).to_bytes()
-    elif name.startswith("sboms/") and plan.name.filename != plan.source.name.filename:
-        new = sbom.following(read_text(name, member.blob), plan.source.name, plan.name)
-    else:
-        return member
-    # Even unchanged, these were just read whole, so `--no-verify` need not take RECORD's word for them.
-    same = new == member.blob.read_all()
-    return member._replace(blob=member.blob if same else Memory(new), digest=None)
-
-
-def _ensure_installable(members: dict[str, Member]) -> None:
-    if REFUSED_IN_NAMES.search("".join(members)):
-        name = next(filter(REFUSED_IN_NAMES.search, members))
-        raise InvalidWheelError(
-            f"the member name {name!r} has a control character or is not UTF-8, which PyPI refuses",
-            hint="Drop it with `wheelsmith edit --remove`",
-        )
-    if len(max(members, key=len).encode()) > _LONGEST_NAME:
-        raise InvalidWheelError("a member name is too long for a zip file")
-    for name, member in members.items():
-        if type(member.blob) is Entry and stat.S_ISLNK(member.blob.mode):
-            raise InvalidWheelError(
-                f"`{name}` is a symbolic link, which installers turn into a small text file",
-                hint="Drop it with `wheelsmith edit --remove`, or replace it with `--add`",
-            )
-    if clash := find_clash(members):
-        raise InvalidWheelError(clash)
-
-
-def find_clash(members: Mapping[str, object]) -> str | None:
-    names = sorted(members)
-    # A name sorts before all that start with it, and that check is the cheaper one.
-    for name, following in pairwise(names):
-        if following.startswith(name) and has_members_in(name, names):
-            return f"`{name}` would be both a file and a folder"
-    return None
-
-
-def has_members_in(folder: str, sorted_names: list[str]) -> bool:
-    index = bisect_left(sorted_names, f"{folder}/")
-    return index < len(sorted_names) and sorted_names[index].startswith(f"{folder}/")
-
-
-def destination(flag: str, path: str) -> str:
-    """A path within the wheel that the user gave, in its plain form."""
-    plain = "/".join(part for part in path.split("/") if part not in ("", "."))
-    if escapes(path) or escapes(plain):
-        raise OptionError(f"`{flag}` needs a path inside the wheel, and `{path}` is none")
-    if not plain.isprintable() or "\\" in plain:
-        raise OptionError(f"`{flag}` cannot use {path!r}: it has a backslash or a character that is not printable")
-    return plain
-
-
-def same_places(plan: Plan, path: str) -> list[str]:
-    """The paths in the wheel that are installed where `path` is."""
-    moved = (f"{folder}/{scheme}/{path}" for folder in plan.source.data_dirs for scheme in ("purelib", "platlib"))
-    return [path, *moved]
-
-
-def member_at(plan: Plan, path: str) -> str | None:
-    """The member that is installed where `path` would be."""
-    return next((name for name in same_places(plan, path) if name in plan.members), None)
+def for_each(drafts: Drafts, run: Run, change: Callable[[Draft], Draft]) -> Drafts:
+    """Change the drafts one by one, so that an error names the wheel that it is about."""
+    changed = []
+    for draft in drafts:
+        with failing_as(f"Cannot {run.command} `{draft.source.name}`"):
+            changed.append(change(draft))
+    return tuple(changed)

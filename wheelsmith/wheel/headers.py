@@ -17,6 +17,8 @@ _NOT_TEXT = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 class Field(NamedTuple):
+    """One field as it is in the file: the name with its colon, the value with any folding, and the line break."""
+
     name: str
     prefix: bytes
     text: bytes
@@ -37,6 +39,8 @@ def _encode(name: str, value: str) -> bytes:
 
 
 class Headers(NamedTuple):
+    """A file of e-mail headers and a body. It is `unterminated` if its last header has no line break."""
+
     fields: tuple[Field, ...]
     body: bytes
     newline: bytes
@@ -62,6 +66,9 @@ class Headers(NamedTuple):
                 fields.append(field._replace(text=_encode(name, new)))
         return self._replace(fields=tuple(fields))
 
+    def without(self, name: str, is_dropped: Callable[[str], bool]) -> Self:
+        return self.rewritten(name, lambda value: None if is_dropped(value) else value)
+
     def added(self, name: str, value: str) -> Self:
         """Put a field after the last of its name, or at the end of the headers."""
         same = [index for index, field in enumerate(self.fields) if field.is_named(name)]
@@ -79,7 +86,7 @@ class Headers(NamedTuple):
 
 
 def parse_headers(data: bytes) -> Headers:
-    """As the `email` package reads them: the headers end at the first line that is empty or no header."""
+    """Parse as the `email` package does: the headers end at the first line that is empty or no header."""
     first_ending = re.search(rb"\r\n|\r|\n", data)
     newline = first_ending[0] if first_ending else b"\n"
     fields: list[Field] = []

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 PROJECT_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
@@ -14,7 +15,8 @@ _LONGEST_VERSION = 200
 
 
 def canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    """A project's name in the form in which names are compared."""
+    return canonicalize_name(name)
 
 
 def parse_version(text: str) -> Version | None:
@@ -25,6 +27,8 @@ def parse_version(text: str) -> Version | None:
 
 
 class Tags(NamedTuple):
+    """The three sets of compatibility tags. The wheel is for every combination of them."""
+
     python: frozenset[str]
     abi: frozenset[str]
     platform: frozenset[str]
@@ -37,7 +41,7 @@ class Tags(NamedTuple):
 
 
 def parse_tags(triples: Iterable[str]) -> Tags | None:
-    """The smallest set that covers the well-formed triples."""
+    """The smallest sets of tags that cover the well-formed triples; None if there is no such triple."""
     parts: tuple[set[str], set[str], set[str]] = (set(), set(), set())
     for triple in triples:
         fields = [field.split(".") for field in triple.lower().split("-")]
@@ -48,6 +52,8 @@ def parse_tags(triples: Iterable[str]) -> Tags | None:
 
 
 class WheelName(NamedTuple):
+    """A wheel's identity. `project` is spelled as in METADATA."""
+
     project: str
     version: Version
     build: str | None
@@ -72,7 +78,7 @@ class WheelName(NamedTuple):
 
 
 def parse_filename(filename: str) -> WheelName | None:
-    """None if this is no wheel name. Takes capitals, dots and the escapes of a URL."""
+    """Parse a file name, or return None if it is no wheel name. It may have capitals, dots and the escapes of a URL."""
     stem, _, extension = unquote(filename).rpartition(".")
     parts = stem.split("-")
     if extension.lower() != "whl" or len(parts) not in (5, 6):

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 from wheelsmith import limits
 from wheelsmith.blob import Blob, DiskFile
 from wheelsmith.errors import InvalidWheelError
-from wheelsmith.wheel import scheme
 from wheelsmith.wheel.headers import Headers, parse_headers
 from wheelsmith.wheel.name import (
     BUILD_TAG,
@@ -18,17 +17,22 @@ from wheelsmith.wheel.name import (
     parse_tags,
     parse_version,
 )
+from wheelsmith.wheel.paths import escapes, tidied
 from wheelsmith.wheel.wheel_file import parse_wheel_file
 from wheelsmith.zip.entry import Entry
 from wheelsmith.zip.reader import read_entries
 
 
 class Disagreement(NamedTuple):
+    """A part of the identity on which the file name, the folders and the metadata differ."""
+
     about: Literal["name", "version", "tags", "folder"]
     text: str
 
 
 class Wheel(NamedTuple):
+    """An input, opened: its entries by tidied name, and its identity. None of its other members has been read yet."""
+
     file: DiskFile
     name: WheelName
     dist_info: str
@@ -38,14 +42,19 @@ class Wheel(NamedTuple):
     wheel_file: Headers
     disagreements: tuple[Disagreement, ...]
 
-    def ensure_agreed(self, *settled: str) -> None:
+    @property
+    def record_path(self) -> str:
+        return f"{self.dist_info}/RECORD"
+
+    def ensure_agreed(self, *, new_name: bool = False, new_version: bool = False) -> None:
         """Refuse a wheel with two names or two versions, unless the caller gives it a new one."""
         for about, text in self.disagreements:
-            if about in ("name", "version") and about not in settled:
+            if (about == "name" and not new_name) or (about == "version" and not new_version):
                 raise InvalidWheelError(text, hint=f"Rename the file, or say which is right with `--{about}`")
 
 
 def read_text(name: str, blob: Blob, limit: int = limits.TEXT_BYTES) -> bytes:
+    """Read a whole member, unless it is larger than any text should be."""
     limits.enforce(f"the size of `{name}`", blob.size, limit)
     return blob.read_all()
 
@@ -55,36 +64,35 @@ def open_wheel(path: Path) -> Wheel:
     entries = _files(read_entries(file))
     folders = {top for name in entries if (top := name.partition("/")[0]) != name}
     dist_info = _dist_info(folders)
-    metadata, wheel_file = (
-        parse(_required(entries, f"{dist_info}/{name}"))
-        for parse, name in ((parse_headers, "METADATA"), (parse_wheel_file, "WHEEL"))
-    )
+    metadata = parse_headers(_required(entries, f"{dist_info}/METADATA"))
+    wheel_file = parse_wheel_file(_required(entries, f"{dist_info}/WHEEL"))
     if (wheel_file.value("Wheel-Version") or "1").partition(".")[0] != "1":
         raise InvalidWheelError(f"it has Wheel-Version {wheel_file.value('Wheel-Version')}, and only 1.x is known")
     if f"{dist_info}/variant.json" in entries:
         raise InvalidWheelError("it is a variant wheel (PEP 817), whose format is still a draft")
     claimed = parse_filename(path.name)
     name = _identity(claimed, metadata, wheel_file)
-    known_as = {
-        canonical(text.rpartition("-")[0]) for text in (dist_info.removesuffix(".dist-info"), name.project + "-")
-    }
-    data_dirs = sorted(
-        folder for folder in folders if folder.endswith(".data") and canonical(folder.rpartition("-")[0]) in known_as
-    )
+    known_as = {_project_in(dist_info), canonical(name.project)}
+    data_dirs = sorted(folder for folder in folders if folder.endswith(".data") and _project_in(folder) in known_as)
     disagreements = tuple(_disagreements(claimed, name, wheel_file, dist_info, data_dirs))
     return Wheel(file, name, dist_info, tuple(data_dirs), entries, metadata, wheel_file, disagreements)
 
 
+def _project_in(folder: str) -> str:
+    """The project that a `.dist-info` or `.data` folder is named for."""
+    return canonical(folder.rpartition(".")[0].rpartition("-")[0])
+
+
 def _files(entries: list[Entry]) -> dict[str, Entry]:
+    """The entries that are files, by their tidied names."""
     files: dict[str, Entry] = {}
     for entry in entries:
         name = entry.name
-        # The cheap test spares most names the two patterns.
+        # The cheap test spares most names the others.
         if not name[:1].isalnum() or name[1:2] == ":" or any(map(name.__contains__, ("..", "/.", "//", "\0"))):
-            if scheme.escapes(name):
+            if escapes(name):
                 raise InvalidWheelError(f"the member name `{name}` leads outside the wheel")
-            if scheme.is_untidy(name):
-                name = "/".join(part for part in name.split("/") if part not in ("", "."))
+            name = tidied(name)
         if entry.name[-1] == "/" or not name:
             continue
         first = files.setdefault(name, entry)
@@ -109,7 +117,7 @@ def _required(entries: dict[str, Entry], name: str) -> bytes:
 
 
 def _identity(claimed: WheelName | None, metadata: Headers, wheel_file: Headers) -> WheelName:
-    """Name and version come from METADATA. Tags come from the file name, because installers go by it."""
+    """Take name and version from METADATA, and the tags from the file name, because installers go by that."""
     project, version_text = metadata.value("Name") or "", metadata.value("Version") or ""
     if not PROJECT_NAME.fullmatch(project):
         raise InvalidWheelError(f"METADATA has no valid `Name`: {project!r}")

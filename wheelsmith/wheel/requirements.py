@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterable
 from packaging.requirements import InvalidRequirement, Requirement
 
 from wheelsmith.errors import OptionError
-from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.wheel.headers import Headers
-from wheelsmith.wheel.name import PROJECT_NAME, Tags, canonical
+from wheelsmith.wheel.name import PROJECT_NAME, canonical
 
 FIELD = "Requires-Dist"
 _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']*)["']|["']([^"']*)["']\s*==\s*extra""")
 _NAME_AND_EXTRAS = re.compile(r"[A-Za-z0-9._-]+(\s*\[[^\]]*\])?")
-_MACHINES = ("x86_64", "aarch64", "ppc64le", "s390x")
-_PYTHON_MINORS = range(8, 21)
 _URL_MARKER = re.compile(r"\s;(.*)")
 
 
@@ -37,32 +34,12 @@ def extras_gating(line: str) -> frozenset[str]:
 
 
 def parse(line: str) -> Requirement | None:
+    """Parse a requirement, or return None if it is not valid."""
     try:
         # Python refuses to read a number of thousands of digits, and would do so only when versions are compared.
         return None if re.search(r"[0-9]{200}", line) else Requirement(line)
     except (InvalidRequirement, RecursionError):
         return None
-
-
-def unconditional(metadata: Headers, tags: Tags) -> list[Requirement]:
-    """What a plain `pip install` brings on Linux, for some Python and processor that the tags admit."""
-    lines = [line for line in metadata.values(FIELD) if not extras_gating(line)]
-    return [requirement for requirement in map(parse, lines) if requirement and _may_hold(requirement, tags)]
-
-
-def _may_hold(requirement: Requirement, tags: Tags) -> bool:
-    machines = {claim.architecture for claim in map(parse_linux_tag, tags.platform) if claim}
-    minors = {int(found[1]) for abi in tags.abi if (found := re.match(r"cp3([0-9]{1,2})", abi))}
-    linux = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
-    environments = (
-        linux | {"platform_machine": machine, "python_version": f"3.{minor}", "python_full_version": f"3.{minor}.0"}
-        for machine in machines or _MACHINES
-        for minor in minors or _PYTHON_MINORS
-    )
-    try:
-        return requirement.marker is None or any(map(requirement.marker.evaluate, environments))
-    except (ValueError, KeyError):
-        return True
 
 
 def pinned_to_local_versions(metadata: Headers) -> list[str]:
@@ -74,6 +51,8 @@ def rewritten(metadata: Headers, project: str, rewrite: Callable[[str], str]) ->
 
 
 def pinned(metadata: Headers, project: str, version: str) -> Headers:
+    """Pin each requirement on a project, keeping its extras and marker; add one if there is none."""
+
     def pin(line: str) -> str:
         start, marker = _NAME_AND_EXTRAS.match(line), marker_of(line)
         return f"{start[0] if start else project}=={version}" + (f"; {marker}" if marker else "")
@@ -111,7 +90,7 @@ def _with_requirement(metadata: Headers, line: str, given: set[str]) -> Headers:
 
 
 def _same_case(old: str, new: str) -> bool:
-    """Lines for different extras, or with different markers, are different cases of one project."""
+    """Whether two lines are for one project, under the same extras and, if both have one, the same marker."""
     if project_of(old) != project_of(new) or extras_gating(old) != extras_gating(new):
         return False
     markers = {str(parsed.marker) for line in (old, new) if (parsed := parse(line)) and parsed.marker}

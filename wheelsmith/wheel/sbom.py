@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from wheelsmith.wheel.name import WheelName, canonical, parse_version
@@ -15,6 +15,17 @@ _FILE_NAME = re.compile(r"(?<=file_name=)[^&#]+")
 _VERSION_KEYS = ("version", "versionInfo")
 
 
+class Provenance(NamedTuple):
+    """Where a copied file came from. It has no path of the build machine, which would leak and vary between builds."""
+
+    is_library: bool
+    original_name: str
+    original_sha256: str
+    kind_of_place: str
+    purl: str | None
+    version: str | None
+
+
 class _Object(list[tuple[str, Any]]):
     """A JSON object with every key in its order, repeated ones too."""
 
@@ -24,7 +35,7 @@ def purl(project: str, version: object) -> str:
 
 
 def build_sbom(name: WheelName, components: list[dict[str, Any]]) -> bytes:
-    """CycloneDX, with no timestamp or serial number so that equal inputs give equal bytes."""
+    """Write CycloneDX, with no timestamp or serial number, so that equal inputs give equal bytes."""
     by_reference = {component["bom-ref"]: component for component in components}
     own = purl(name.project, name.version)
     document = {
@@ -47,11 +58,31 @@ def build_sbom(name: WheelName, components: list[dict[str, Any]]) -> bytes:
     return json.dumps(document, indent=2).encode() + b"\n"
 
 
-def hashes(sha256: str) -> list[dict[str, str]]:
-    return [{"alg": "SHA-256", "content": sha256}]
+def with_hash(component: dict[str, Any], sha256: str) -> dict[str, Any]:
+    return component | {"hashes": [{"alg": "SHA-256", "content": sha256}]}
+
+
+def component_for(member: str, sha256: str, provenance: Provenance) -> dict[str, Any]:
+    """The entry for one copied file."""
+    component = {
+        "type": "library" if provenance.is_library else "file",
+        "bom-ref": member,
+        "name": member.rpartition("/")[2],
+    }
+    if provenance.purl:
+        component |= {"version": provenance.version or "", "purl": provenance.purl}
+    properties = {
+        "wheelsmith:member": member,
+        "wheelsmith:origin": provenance.purl or provenance.kind_of_place,
+        "wheelsmith:original-name": provenance.original_name,
+        "wheelsmith:original-sha256": provenance.original_sha256,
+    }
+    listed = [{"name": name, "value": value} for name, value in properties.items()]
+    return with_hash(component, sha256) | {"properties": listed}
 
 
 def components_of(sbom: bytes) -> list[dict[str, Any]]:
+    """The components of an SBOM that an earlier run wrote; none if it cannot be read."""
     try:
         return [part for part in json.loads(sbom)["components"] if isinstance(part["bom-ref"], str)]
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -92,14 +123,19 @@ def _strings(node: Any, old: WheelName, new: WheelName) -> Iterator[tuple[str, s
 
 
 def _identity_changes(component: dict[str, Any], old: WheelName, new: WheelName) -> dict[str, str]:
+    """The new name and version for a component, if it is the wheel itself."""
     # A crate or a system package may share the wheel's name and version.
     if canonical(str(component.get("name"))) != canonical(old.project):
         return {}
     if not str(component.get("purl", "pkg:pypi/")).startswith("pkg:pypi/"):
         return {}
     keys = [key for key in _VERSION_KEYS if parse_version(str(component.get(key))) == old.version]
-    changes = dict.fromkeys(keys, str(new.version)) if str(old.version) != str(new.version) else {}
-    return changes | {"name": new.project} if keys and old.project != new.project else changes
+    changes = {}
+    if str(old.version) != str(new.version):
+        changes = dict.fromkeys(keys, str(new.version))
+    if keys and old.project != new.project:
+        changes["name"] = new.project
+    return changes
 
 
 def _follow_purl(text: str, old: WheelName, new: WheelName) -> str:

@@ -14,6 +14,8 @@ def _temporary_beside(path: Path) -> Path:
 
 
 class Staging:
+    """Temporary files beside the outputs. Whatever is not committed is removed when the `with` block ends."""
+
     def __init__(self) -> None:
         self._staged: dict[Path, Path] = {}
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeGuard
 
 from wheelsmith.blob import CHUNK, Blob, DiskFile
 from wheelsmith.errors import FileError
@@ -24,7 +24,7 @@ _MOST_CHUNKS_AHEAD = 48
 _WORTH_SHARING = CHUNK // 16
 
 
-def is_copyable(blob: Blob) -> bool:
+def is_copyable(blob: Blob) -> TypeGuard[Entry]:
     """Whether a blob's compressed bytes can go into a wheel as they are."""
     return type(blob) is Entry and blob.method in (STORED, DEFLATED)
 

@@ -8,20 +8,27 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from wheelsmith.binary.model import Facts
+from wheelsmith.binary.model import Facts, Libc, Platform
 from wheelsmith.binary.names import is_loader
 from wheelsmith.errors import ToolError
-from wheelsmith.graph import Target
-from wheelsmith.platforms.linux.tags import Libc, LinuxTag, parse_linux_tag
+from wheelsmith.platforms.linux.tags import LinuxTag, parse_linux_tag
 
 _Name = TypeVar("_Name", bound=str)
 _FAMILIES: dict[Libc, str] = {"glibc": "manylinux", "musl": "musllinux"}
 _MUSL_LIBC = re.compile(r"libc\.so|libc\.musl-\w+\.so\.1|(.*/)?ld-musl-\w+\.so\.1")
+_LIBPYTHON = re.compile(r"libpython\d(\.\d+)?[a-z]*\.so[.\d]*")
+# Linking without -lm or -ldl leaves such references unversioned, and the interpreter's libraries answer them.
+RUNTIME_LIBRARIES = (
+    "libc.so.6", "libm.so.6", "libdl.so.2", "librt.so.1", "libpthread.so.0", "libutil.so.1", "libstdc++.so.6",
+    "libgcc_s.so.1", "libatomic.so.1",
+)  # fmt: skip
 _MUSL_MODULE = re.compile(r"-linux-musl\w*\.so$")
 _GLIBC_PART = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|anl|resolv)\.so\.\d+")
 
 
 class Policy(NamedTuple):
+    """What a tag promises: the system's libraries, and the symbol versions that they define. `tags` are its names."""
+
     tags: tuple[str, ...]
     libc: Libc
     version: tuple[int, int]
@@ -42,7 +49,7 @@ def _documents(libc: Libc) -> list[dict[str, Any]]:
 
 @cache
 def policies(architecture: str, libc: Libc) -> list[Policy]:
-    """The most portable first."""
+    """All policies for an architecture, the most portable first."""
     return [
         Policy(
             tags=tuple(f"{name}_{architecture}" for name in (document["name"], *document["aliases"])),
@@ -58,19 +65,17 @@ def policies(architecture: str, libc: Libc) -> list[Policy]:
 
 
 def policy_of(tag: LinuxTag) -> Policy | None:
-    """For a version that has no policy of its own, the one below it, with the glibc symbols up to that version."""
+    """A tag's policy. A version that has none gets the one below it, with the glibc symbols up to that version."""
     if tag.libc is None or tag.version is None:
         return None
     known = policies(tag.architecture, tag.libc)
-    below = [policy for policy in known if policy.version <= tag.version]
-    if below and below[-1].version == tag.version:
-        return below[-1]
-    if not below:
-        return None
+    below = next((policy for policy in reversed(known) if policy.version <= tag.version), None)
+    if below is None or below.version == tag.version:
+        return below
     major, minor = tag.version
-    glibc = [f"{major}.{newer}" for newer in range(below[-1].version[1] + 1, minor + 1)]
-    versions = below[-1].symbol_versions
-    return below[-1]._replace(
+    glibc = [f"{major}.{newer}" for newer in range(below.version[1] + 1, minor + 1)]
+    versions = below.symbol_versions
+    return below._replace(
         tags=(f"{_FAMILIES[tag.libc]}_{major}_{minor}_{tag.architecture}",),
         version=tag.version,
         symbol_versions=versions | {"GLIBC": versions["GLIBC"] + glibc} if "GLIBC" in versions else versions,
@@ -79,6 +84,14 @@ def policy_of(tag: LinuxTag) -> Policy | None:
 
 def is_libc(library: str) -> bool:
     return is_loader(library) or bool(_GLIBC_PART.fullmatch(library) or _MUSL_LIBC.fullmatch(library))
+
+
+def is_runtime_library(library: str) -> bool:
+    return library in RUNTIME_LIBRARIES or library.startswith("ld-linux")
+
+
+def is_libpython(library: str) -> bool:
+    return bool(_LIBPYTHON.fullmatch(library))
 
 
 def is_system_library(library: str, libc: Libc | None) -> bool:
@@ -98,8 +111,12 @@ def libc_of(path: str, facts: Facts) -> Libc | None:
     return "musl" if _MUSL_MODULE.search(path) else None
 
 
-def choose_target(binaries: Mapping[str, Facts], tags: Iterable[str]) -> Target | None:
-    """What the wheel is for: the binaries say, and the tags settle it where they differ or are silent."""
+def is_built_for(platform: Platform, path: str, facts: Facts) -> bool:
+    return facts.architecture == platform.architecture and libc_of(path, facts) in (None, platform.libc)
+
+
+def choose_platform(binaries: Mapping[str, Facts], tags: Iterable[str]) -> Platform | None:
+    """Tell what a wheel is for: the binaries say, and the tags settle it where those differ or are silent."""
     claims = [claim for claim in map(parse_linux_tag, sorted(tags)) if claim]
     architecture = _prevailing(
         [fact.architecture for fact in binaries.values()], [claim.architecture for claim in claims]
@@ -111,10 +128,11 @@ def choose_target(binaries: Mapping[str, Facts], tags: Iterable[str]) -> Target 
         for path, facts in binaries.items()
         if facts.architecture == architecture and (libc := libc_of(path, facts))
     ]
-    return Target(architecture, _prevailing(found, [claim.libc for claim in claims if claim.libc]))
+    return Platform(architecture, _prevailing(found, [claim.libc for claim in claims if claim.libc]))
 
 
 def _prevailing(found: Iterable[_Name], claimed: Iterable[_Name]) -> _Name | None:
+    """The first claim that the binaries bear out, or else what most of them say."""
     seen = sorted(found)
     agreed = [claim for claim in claimed if claim in seen or not seen]
-    return agreed[0] if agreed else max(sorted(set(seen)), key=seen.count, default=None)
+    return agreed[0] if agreed else max(dict.fromkeys(seen), key=seen.count, default=None)

@@ -9,10 +9,10 @@ from wheelsmith.blob import DiskFile
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.results import Finding
 from wheelsmith.wheel import requirements, scheme
-from wheelsmith.wheel.draft import find_clash
 from wheelsmith.wheel.name import parse_filename
+from wheelsmith.wheel.paths import find_clash
 from wheelsmith.wheel.reader import Wheel
-from wheelsmith.wheel.scan import Contents
+from wheelsmith.wheel.scan import Scan
 from wheelsmith.zip.lint import framing_faults
 
 
@@ -23,15 +23,15 @@ def framing(file: DiskFile) -> list[Finding]:
         members.setdefault(fault, []).append(member)
     findings = []
     for fault, (first, *others) in members.items():
-        where = f": `{first}`" + (f" and {len(others):,} more" if others else "") if first else ""
-        findings.append(finding("zip-framing", fault + where, first))
+        more = f" and {len(others):,} more" if others else ""
+        findings.append(finding("zip-framing", f"{fault}: `{first}`{more}" if first else fault, first))
     return findings
 
 
-def findings(contents: Contents) -> Iterator[Finding]:
-    wheel = contents.wheel
-    yield from (finding("damaged-member", error.cause, name) for name, error in sorted(contents.damaged.items()))
-    yield from (finding("record", text, member) for member, text in contents.stale)
+def findings(scan: Scan) -> Iterator[Finding]:
+    wheel = scan.wheel
+    yield from (finding("damaged-member", error.cause, name) for name, error in sorted(scan.damaged.items()))
+    yield from (finding("record", text, member) for member, text in scan.record_faults)
     yield from (finding("identity", text) for _, text in wheel.disagreements)
     if parse_filename(wheel.file.path.name) is None:
         yield finding("file-name", f"installers refuse the file name, which should be `{wheel.name.filename}`")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from fnmatch import translate
 from heapq import nlargest
+from typing import NamedTuple
 
-from wheelsmith.binary.elf.image import Image
-from wheelsmith.binary.elf.symbols import defined_names
+from wheelsmith.binary.reading import defined_symbols
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import CheckOptions
 from wheelsmith.options.globs import matching_members, split_list, split_pair
@@ -16,68 +16,68 @@ from wheelsmith.reports.gpu import summed
 from wheelsmith.results import Finding
 from wheelsmith.run import Run
 from wheelsmith.wheel.reader import Wheel
-from wheelsmith.wheel.scan import Contents, reading_elf
+from wheelsmith.wheel.scan import Scan
 from wheelsmith.zip.records import STORED
 
 _MOST_NAMED = 5
 
 
-def too_large(wheel: Wheel, limit: int, what: str) -> Iterator[Finding]:
-    if wheel.file.size > limit:
-        largest = nlargest(_MOST_NAMED, wheel.entries.items(), key=lambda item: item[1].packed_size)
-        listed = ", ".join(
-            f"`{name}` ({format_size(entry.packed_size)}{', not compressed' * (entry.method == STORED)})"
-            for name, entry in largest
-        )
-        size = format_size(wheel.file.size)
-        yield finding(
-            "too-large", f"it is {size}, over {what} of {format_size(limit)}; the largest members are {listed}"
-        )
+class _SymbolRule(NamedTuple):
+    """The binaries that match `glob` must, or must not, define a symbol that matches `symbol`."""
+
+    is_required: bool
+    glob: str
+    symbol: str
+
+
+def too_large(wheel: Wheel, limit: int, whose_limit: str) -> Iterator[Finding]:
+    if wheel.file.size <= limit:
+        return
+    listed = []
+    for name, entry in nlargest(_MOST_NAMED, wheel.entries.items(), key=lambda item: item[1].packed_size):
+        remark = ", not compressed" if entry.method == STORED else ""
+        listed.append(f"`{name}` ({format_size(entry.packed_size)}{remark})")
+    excess = f"it is {format_size(wheel.file.size)}, over {whose_limit} of {format_size(limit)}"
+    yield finding("too-large", f"{excess}; the largest members are {', '.join(listed)}")
 
 
 class AskedRules:
+    """The user's rules, parsed once for all the wheels."""
+
     def __init__(self, options: CheckOptions) -> None:
         self._max_size = None if options.max_size is None else parse_size(options.max_size)
         self._gpu = split_list(options.require_gpu)
         for target in self._gpu:
             if not re.match(r"(sm|compute|lto)_[0-9]|gfx[0-9]", target):
-                raise OptionError(
-                    f"`{target}` is not a GPU target", hint="Write it as `sm_90a`, `compute_90` or `gfx942`"
-                )
-        self._symbols = [
-            (wanted, *split_pair(flag, text, "GLOB=SYMBOL"))
-            for wanted, flag, texts in (
-                (True, "--require-symbol", options.require_symbol),
-                (False, "--forbid-symbol", options.forbid_symbol),
-            )
-            for text in texts
-        ]
+                hint = "Write it as `sm_90a`, `compute_90` or `gfx942`"
+                raise OptionError(f"`{target}` is not a GPU target", hint=hint)
+        required = (split_pair("--require-symbol", text, "GLOB=SYMBOL") for text in options.require_symbol)
+        forbidden = (split_pair("--forbid-symbol", text, "GLOB=SYMBOL") for text in options.forbid_symbol)
+        self._symbols = [_SymbolRule(True, *pair) for pair in required]
+        self._symbols += [_SymbolRule(False, *pair) for pair in forbidden]
 
-    def findings(self, contents: Contents, run: Run) -> Iterator[Finding]:
+    def findings(self, scan: Scan, run: Run) -> Iterator[Finding]:
         if self._max_size is not None:
-            yield from too_large(contents.wheel, self._max_size, "the limit")
-        for found in run.map(lambda rule: list(_symbol_findings(contents, *rule)), self._symbols):
+            yield from too_large(scan.wheel, self._max_size, "the limit")
+        for found in run.map(lambda rule: list(_symbol_findings(scan, rule)), self._symbols):
             yield from found
-        if self._gpu:
-            present = [target.name for target in summed(contents.gpu_code.values())]
-            for wanted in self._gpu:
-                if not any(wanted in (name, name.partition(":")[0]) for name in present):
-                    yield finding(
-                        "missing-gpu-target",
-                        f"no binary has code for {wanted}; there is {', '.join(present) or 'none'}",
-                    )
+        present = [target.name for target in summed(scan.gpu_code.values())]
+        for wanted in self._gpu:
+            # AMD's targets may carry features, as in `gfx942:xnack+`.
+            if not any(wanted in (name, name.partition(":")[0]) for name in present):
+                message = f"no binary has code for {wanted}; there is {', '.join(present) or 'none'}"
+                yield finding("missing-gpu-target", message)
 
 
-def _symbol_findings(contents: Contents, wanted: bool, glob: str, symbol: str) -> Iterator[Finding]:
-    code = "required-symbol" if wanted else "forbidden-symbol"
-    members = matching_members(glob, contents.binaries)
+def _symbol_findings(scan: Scan, rule: _SymbolRule) -> Iterator[Finding]:
+    code = "required-symbol" if rule.is_required else "forbidden-symbol"
+    members = matching_members(rule.glob, scan.binaries)
     if not members:
-        yield finding(code, f"`{glob}` matches no binary, so the rule on `{symbol}` cannot hold")
-    pattern = re.compile(translate(symbol))
+        yield finding(code, f"`{rule.glob}` matches no binary, so the rule on `{rule.symbol}` cannot hold")
+    pattern = re.compile(translate(rule.symbol))
     for member in members:
-        with contents.wheel.entries[member].open() as reader, reading_elf(member):
-            found = next(filter(pattern.match, defined_names(Image(reader))), None)
-        if wanted and found is None:
-            yield finding(code, f"`{member}` defines no symbol like `{symbol}`", member)
-        elif found and not wanted:
+        found = next(filter(pattern.match, defined_symbols(member, scan.wheel.entries[member])), None)
+        if rule.is_required and found is None:
+            yield finding(code, f"`{member}` defines no symbol like `{rule.symbol}`", member)
+        elif found and not rule.is_required:
             yield finding(code, f"`{member}` defines `{found}`", member)

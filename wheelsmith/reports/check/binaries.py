@@ -1,4 +1,4 @@
-"""Rules on the platform tag and on each ELF file."""
+"""Rules on the platform tags and on each binary."""
 
 import posixpath
 from collections.abc import Iterator
@@ -9,69 +9,80 @@ from wheelsmith.limits import MIB
 from wheelsmith.places import is_stub_path
 from wheelsmith.platforms.linux.loader import ORIGIN
 from wheelsmith.platforms.linux.tags import parse_linux_tag
-from wheelsmith.platforms.linux.verdict import Judge, objection_to_other_systems
+from wheelsmith.platforms.linux.verdict import Judge, linux_only_member
 from wheelsmith.reports.check import needs
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.resolve.installed import Installed
 from wheelsmith.results import Finding
-from wheelsmith.wheel.scan import Contents
+from wheelsmith.vendors.stacks import Stacks
+from wheelsmith.wheel.scan import Scan
 from wheelsmith.wheel.scheme import installed_path
 
 _LARGEST_STUB = 2 * MIB
 
 
-def findings(contents: Contents, installed: Installed, check_isa: bool) -> Iterator[Finding]:
-    tags = contents.wheel.name.tags.platform
+def findings(scan: Scan, installed: Installed, check_isa: bool) -> Iterator[Finding]:
+    tags = scan.wheel.name.tags.platform
     if not any(map(parse_linux_tag, tags)):
-        if found := objection_to_other_systems(contents):
-            member, reason = found
-            yield finding("false-tag", f"{'.'.join(sorted(tags))} is false: {reason}", member)
+        if found := linux_only_member(scan.wheel.entries, scan.binaries):
+            yield finding("false-tag", f"{'.'.join(sorted(tags))} is false: {found.objection}", found.member)
         return
-    judge = Judge(installed.graph, check_isa)
-    objections = {tag: objection for tag in sorted(tags) if (objection := judge.objection_to(tag))}
-    for objection in dict.fromkeys(objections.values()):
-        false = [tag for tag, text in objections.items() if text == objection]
+    yield from _false_tags(tags, Judge(installed.graph, check_isa))
+    yield from needs.findings(scan, installed)
+    for binary in installed.graph.needs:
+        yield from _loader_faults(binary)
+        yield from _vendor_faults(binary, scan, installed.suppliers.stacks)
+        yield from _unsafe_entries(binary, installed)
+
+
+def _false_tags(tags: frozenset[str], judge: Judge) -> Iterator[Finding]:
+    """One finding for each objection, which a tag shares with its aliases."""
+    by_objection: dict[str, list[str]] = {}
+    for tag in sorted(tags):
+        if objection := judge.objection_to(tag):
+            by_objection.setdefault(objection, []).append(tag)
+    for objection, false in by_objection.items():
         yield finding("false-tag", f"{'.'.join(false)} is false: {objection}", hint=judge.advice(judge.best(tags)))
-    yield from needs.findings(contents, installed)
-    for binary in installed.graph.links:
-        yield from _file_faults(binary, contents, installed)
 
 
-def _file_faults(binary: Binary, contents: Contents, installed: Installed) -> Iterator[Finding]:
-    name, facts, stacks = binary.label, binary.facts, installed.supply.stacks
-    if facts.is_library and stacks.listed("driver", binary.plain_name):
+def _loader_faults(binary: Binary) -> Iterator[Finding]:
+    name, facts = binary.label, binary.facts
+    # The first fault usually causes the others.
+    if facts.faults:
+        code = "misaligned-segment" if facts.faults[0] is Fault.MISALIGNED else "unloadable"
+        yield finding(code, f"`{name}` {facts.faults[0].value}", name)
+    if facts.executable_stack and facts.is_library:
+        yield finding("executable-stack", f"`{name}` asks for an executable stack, which glibc 2.41 refuses", name)
+
+
+def _vendor_faults(binary: Binary, scan: Scan, stacks: Stacks) -> Iterator[Finding]:
+    name = binary.label
+    if binary.facts.is_library and stacks.is_driver(binary.plain_name):
         yield finding("bundled-driver", f"`{name}` is part of the GPU driver", name)
     elif stacks.component_of(binary.plain_name) and _is_stub(binary):
         yield finding("bundled-stub", f"`{name}` is a link-time stub", name)
-    for fault in facts.faults[:1]:
-        yield finding(
-            "misaligned-segment" if fault is Fault.MISALIGNED else "unloadable", f"`{name}` {fault.value}", name
-        )
-    if facts.executable_stack and facts.is_library:
-        yield finding("executable-stack", f"`{name}` asks for an executable stack, which glibc 2.41 refuses", name)
+    for data in stacks.rules_for(binary.plain_name).data:
+        folder = posixpath.normpath(f"{binary.folder}/{data.path}") + "/"
+        if not data.optional and not any(installed_path(member).startswith(folder) for member in scan.wheel.entries):
+            yield finding("missing-data", f"`{name}` reads `{data.path}`, which the wheel does not have", name)
+
+
+def _is_stub(binary: Binary) -> bool:
+    is_small = binary.blob.size < _LARGEST_STUB
+    return is_small and (is_stub_path(binary.label) or b"stub version of" in binary.blob.read_all())
+
+
+def _unsafe_entries(binary: Binary, installed: Installed) -> Iterator[Finding]:
     # Nobody but the vendor may mend a vendor's file.
-    if not stacks.is_unmodified(binary.file_name):
-        for entry in facts.linkage.search_path:
-            if not ORIGIN.match(entry) and not (entry.startswith("/") and _is_for_system_stack(binary, installed)):
-                yield finding("unsafe-rpath", f"`{name}` searches {_described(entry)}", name)
-    for tree in stacks.data_trees(binary.plain_name):
-        folder = posixpath.normpath(f"{binary.folder}/{tree.path}") + "/"
-        if not tree.optional and not any(
-            installed_path(member).startswith(folder) for member in contents.wheel.entries
-        ):
-            yield finding("missing-data", f"`{name}` reads `{tree.path}`, which the wheel does not have", name)
+    if installed.suppliers.stacks.is_unmodified(binary.file_name):
+        return
+    needs_users_stack = any(need.supplier == "user" for need in installed.graph.needs[binary])
+    for entry in binary.facts.linkage.search_path:
+        if not ORIGIN.match(entry) and not (entry.startswith("/") and needs_users_stack):
+            yield finding("unsafe-rpath", f"`{binary.label}` searches {_described(entry)}", binary.label)
 
 
 def _described(entry: str) -> str:
     if entry.startswith("/"):
         return f"the build machine's path `{entry}`"
     return f"the relative entry `{entry}`" if entry else "the current folder, by an empty entry"
-
-
-def _is_for_system_stack(binary: Binary, installed: Installed) -> bool:
-    return any(link.supplier == "user" for link in installed.graph.links[binary])
-
-
-def _is_stub(binary: Binary) -> bool:
-    is_small = binary.blob.size < _LARGEST_STUB
-    return is_small and (is_stub_path(binary.label) or b"stub version of" in binary.blob.read_all())

@@ -44,5 +44,6 @@ CODES: dict[str, tuple[Level, str]] = {
 
 
 def finding(code: str, message: str, member: str | None = None, hint: str | None = None) -> Finding:
+    """Make a finding, with its code's level and, unless another is given, its code's hint."""
     level, usual_hint = CODES[code]
     return Finding(code, level, message, hint or usual_hint, member)

@@ -17,7 +17,7 @@ _PLAIN_LINUX_ACCEPTED = frozenset({"linux_armv6l", "linux_armv7l"})
 
 
 def findings(wheel: Wheel, size_is_settled: bool) -> Iterator[Finding]:
-    """A project with a raised limit gives it as `--max-size`."""
+    """Apply the rules. A project whose size limit was raised gives it as `--max-size`, and so `size_is_settled`."""
     yield from (finding("pypi", text) for text in (*_name_faults(wheel), *_metadata_faults(wheel)))
     for line in requirements.pinned_to_local_versions(wheel.metadata):
         yield finding("local-pin", f"nothing on PyPI can satisfy `{line}`")
@@ -51,11 +51,9 @@ def _metadata_faults(wheel: Wheel) -> Iterator[str]:
     for line in metadata.values(requirements.FIELD):
         if (requirement := requirements.parse(line)) and requirement.url:
             yield f"the requirement on {requirement.name} is a URL"
-    yield from (
-        f"the classifier {text!r} bars uploads"
-        for text in metadata.values("Classifier")
-        if text.startswith("Private ::")
-    )
+    for text in metadata.values("Classifier"):
+        if text.startswith("Private ::"):
+            yield f"the classifier {text!r} bars uploads"
     yield from core_metadata.licence_faults(metadata, wheel.dist_info, wheel.entries)
     yield from _entry_point_faults(wheel)
 

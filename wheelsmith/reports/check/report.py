@@ -2,25 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from wheelsmith.errors import ElfError, InvalidWheelError, LimitError, OptionError, failing_as
+from packaging.version import Version
+
+from wheelsmith.errors import ElfError, InvalidWheelError, LimitError, OptionError, did_you_mean, failing_as
 from wheelsmith.options.commands import CheckOptions
 from wheelsmith.options.globs import split_list
-from wheelsmith.options.kinds import did_you_mean
 from wheelsmith.reports.check import archive, binaries, pypi
 from wheelsmith.reports.check.asked import AskedRules
 from wheelsmith.reports.check.findings import CODES, finding
-from wheelsmith.resolve.installed import resolve_installed
-from wheelsmith.resolve.suppliers import Supply
+from wheelsmith.resolve.choices import Choices, read_choices
+from wheelsmith.resolve.installed import resolve_scan
 from wheelsmith.results import CheckReport, Finding
 from wheelsmith.run import Run
 from wheelsmith.wheel import requirements
 from wheelsmith.wheel.name import canonical
 from wheelsmith.wheel.reader import Wheel, open_wheel
-from wheelsmith.wheel.scan import scan
+from wheelsmith.wheel.scan import scan_wheel
 
-# A release, and what one of its wheels requires.
-_Requirements = tuple[tuple[str, object], set[str]]
+
+class _Required(NamedTuple):
+    """What one wheel requires, kept for comparing it with the other wheels of its project and version."""
+
+    project_and_version: tuple[str, Version]
+    lines: set[str]
 
 
 def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list[CheckReport]:
@@ -28,48 +34,53 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list
     for code in ignored:
         if code not in CODES:
             raise OptionError(f"`{code}` is not the code of a finding", hint=did_you_mean(code, CODES))
-    supply, asked = Supply(options), AskedRules(options)
-    found: dict[Path, list[Finding]] = {}
-    required: dict[Path, _Requirements] = {}
-    for path in paths:
-        findings = found[path] = []
+    choices, asked = read_choices(options), AskedRules(options)
+    found: dict[Path, list[Finding]] = {path: [] for path in paths}
+    required: dict[Path, _Required] = {}
+    for path in found:
         with failing_as(f"Cannot check `{path.name}`"):
             try:
                 wheel = open_wheel(path)
-                required[path] = _requirements(wheel)
-                findings += _findings(wheel, options, supply, asked, run)
-            except (InvalidWheelError, LimitError, ElfError) as error:
-                findings.append(
-                    finding("damaged-member" if isinstance(error, ElfError) else "invalid-wheel", error.cause)
-                )
-    reports = []
-    for path in paths:
-        kept = [one for one in dict.fromkeys([*found[path], *_mismatches(path, required)]) if one.code not in ignored]
-        kept.sort(key=lambda one: (one.level, list(CODES).index(one.code)))
-        reports.append(CheckReport(path, not any(options.strict or one.level == "error" for one in kept), tuple(kept)))
-    return reports
+                required[path] = _required(wheel)
+                found[path] += _findings(wheel, options, choices, asked, run)
+            except (InvalidWheelError, LimitError) as error:
+                found[path].append(finding("invalid-wheel", error.cause))
+            except ElfError as error:
+                found[path].append(finding("damaged-member", error.cause))
+    for path in required:
+        found[path] += _mismatches(required[path], required)
+    return [_report(path, found[path], ignored, options.strict) for path in paths]
 
 
-def _findings(wheel: Wheel, options: CheckOptions, supply: Supply, asked: AskedRules, run: Run) -> Iterator[Finding]:
+def _findings(wheel: Wheel, options: CheckOptions, choices: Choices, asked: AskedRules, run: Run) -> Iterator[Finding]:
+    """All the rules that look at one wheel."""
     yield from archive.framing(wheel.file)
-    contents = scan(wheel, run, verify=True, elf=True, gpu=bool(options.require_gpu))
-    yield from archive.findings(contents)
+    scan = scan_wheel(wheel, run, verify=True, facts=True, gpu_code=bool(options.require_gpu))
+    yield from archive.findings(scan)
     if options.pypi:
         yield from pypi.findings(wheel, size_is_settled=options.max_size is not None)
-    if installed := resolve_installed(contents, supply, run):
-        yield from binaries.findings(contents, installed, check_isa=not options.disable_isa_ext_check)
-    yield from asked.findings(contents, run)
+    if installed := resolve_scan(scan, choices, run):
+        yield from binaries.findings(scan, installed, check_isa=not options.disable_isa_ext_check)
+    yield from asked.findings(scan, run)
 
 
-def _requirements(wheel: Wheel) -> _Requirements:
+def _required(wheel: Wheel) -> _Required:
     lines = {str(requirements.parse(line) or line) for line in wheel.metadata.values(requirements.FIELD)}
-    return (canonical(wheel.name.project), wheel.name.version), lines
+    return _Required((canonical(wheel.name.project), wheel.name.version), lines)
 
 
-def _mismatches(path: Path, required: dict[Path, _Requirements]) -> Iterator[Finding]:
-    for other, (release, lines) in required.items():
-        if path in required and release == required[path][0] and (differing := lines ^ required[path][1]):
+def _mismatches(own: _Required, required: dict[Path, _Required]) -> Iterator[Finding]:
+    for path, other in required.items():
+        if other.project_and_version == own.project_and_version and (differing := other.lines ^ own.lines):
             yield finding(
-                "release-mismatch", f"its requirements differ from those of `{other}`, as in `{min(differing)}`"
+                "release-mismatch", f"its requirements differ from those of `{path}`, as in `{min(differing)}`"
             )
             return
+
+
+def _report(path: Path, findings: list[Finding], ignored: list[str], strict: bool) -> CheckReport:
+    """Errors come first, and then the order of CODES."""
+    kept = [one for one in dict.fromkeys(findings) if one.code not in ignored]
+    kept.sort(key=lambda one: (one.level, list(CODES).index(one.code)))
+    failing = kept if strict else [one for one in kept if one.level == "error"]
+    return CheckReport(path, not failing, tuple(kept))

@@ -1,47 +1,47 @@
 """`--include`: libraries that only the wheel's code knows it loads."""
 
-from glob import glob
+from glob import glob as expand
 from pathlib import Path
 
 from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.graph import Binary
 from wheelsmith.options.globs import literal_start
 from wheelsmith.options.kinds import as_path
-from wheelsmith.places import Candidate, Folder
+from wheelsmith.places import Candidate, Folder, Found
 from wheelsmith.platforms.linux.policy import is_libc
-from wheelsmith.platforms.linux.tags import Libc
 from wheelsmith.resolve.resolver import Resolver
-from wheelsmith.resolve.search import Finder
-from wheelsmith.resolve.suppliers import WheelSupply
+from wheelsmith.resolve.search import Rejection, Search
+from wheelsmith.resolve.suppliers import NEVER_BUNDLED, Request, Suppliers
 
 
-def include(pattern: str, resolver: Resolver, finder: Finder, supply: WheelSupply, libc: Libc | None) -> bool:
-    """Returns whether the pattern gave anything. What a glob matches but cannot be bundled is passed over."""
-    is_glob = literal_start(pattern) != pattern
-    offers: dict[str, Binary | str | None]
-    if "/" in pattern or as_path(pattern).is_file():
-        offers = {
-            path.name: finder.take(Candidate(Folder(path.parent, "--include"), str(path)))
-            for path in _paths_like(pattern, is_glob)
-        }
-    else:
-        offers = dict.fromkeys(resolver.names_to_include(pattern) if is_glob else [pattern])
-    taken = False
-    for name, offer in offers.items():
-        barred = supply.never_bundled(name, "dlopen", libc)
+def include(text: str, resolver: Resolver, search: Search, suppliers: Suppliers) -> bool:
+    """Add what one `--include` names, and say whether it named anything.
+
+    What cannot be bundled is an error if it was named outright, and is passed over if a glob matched it.
+    """
+    is_glob = literal_start(text) != text
+    is_used = False
+    for name, file in _matches(text, is_glob, search).items():
+        barred = suppliers.find(Request(name, "dlopen"), among=NEVER_BUNDLED)
+        # By name, the user may overrule the tag's promise of any library but libc.
         if barred and (barred.supplier != "system" or is_libc(name) or is_glob):
-            offer = f"is never bundled: {barred.why}"
-        if not isinstance(offer, str):
-            taken |= resolver.include(name, offer)
-        elif not is_glob:
-            raise OptionError(f"`--include {pattern}` {offer}")
-    return taken
+            obstacle = f"is never bundled: {barred.why}"
+        elif isinstance(file, Rejection):
+            obstacle = file.why
+        else:
+            is_used |= resolver.include(name, file)
+            continue
+        if not is_glob:
+            raise OptionError(f"`--include {text}` {obstacle}", flags=["--include"])
+    return is_used
 
 
-def _paths_like(pattern: str, is_glob: bool) -> list[Path]:
-    path = as_path(pattern)
-    if path.exists():
-        return [path]
-    if not is_glob:
-        raise MissingLibraryError(f"`--include {pattern}` does not exist")
-    return sorted(map(Path, glob(str(path), recursive=True)))  # noqa: PTH207 (the pattern may be absolute)
+def _matches(text: str, is_glob: bool, search: Search) -> dict[str, Binary | Rejection | None]:
+    """The names that the text stands for. If it is a path, each comes with the file there."""
+    path = as_path(text)
+    if "/" not in text and not path.is_file():
+        return dict.fromkeys(search.names_to_include(text) if is_glob else [text])
+    if not (is_glob or path.exists()):
+        raise MissingLibraryError(f"`--include {text}` does not exist")
+    paths = [path] if path.exists() else sorted(map(Path, expand(str(path), recursive=True)))  # noqa: PTH207 (it may be absolute)
+    return {one.name: search.take(Candidate(Folder(one.parent, Found.INCLUDED), str(one))) for one in paths}

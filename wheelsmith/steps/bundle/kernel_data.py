@@ -1,99 +1,84 @@
 """The files that a vendor's library reads from beside itself, for the GPUs that were asked for."""
 
 import posixpath
-import re
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.graph import Binary
-from wheelsmith.options.globs import split_list
 from wheelsmith.places import Candidate
 from wheelsmith.resolve.sources import Sources
-from wheelsmith.vendors.model import DataTree
-from wheelsmith.wheel.draft import Plan, member_at
-
-if TYPE_CHECKING:
-    from wheelsmith.steps.bundle.placement import Arrangement
-
-_TARGET = re.compile(r"gfx(?:[6-9]|1[0-9])[0-9][0-9a-f]")
-# MIOpen glues the number of compute units on (gfx90878), and AOTriton names families (gfx11xx).
-_TARGET_IN_NAME = re.compile(r"gfx(?:[6-9]|1[0-9])[0-9x][0-9a-fx]")
+from wheelsmith.steps.bundle.placement import Placement
+from wheelsmith.vendors.gfx import is_for_targets, serves, targets_in
+from wheelsmith.vendors.model import DataFolder
+from wheelsmith.wheel.draft import Draft
 
 
 class DataFile(NamedTuple):
+    """A file to copy to `member`, because `library` reads it."""
+
     member: str
     source: Candidate
-    reader: Binary
+    library: Binary
 
 
-def parse_gfx(texts: Iterable[str]) -> list[str]:
-    targets = [re.split(r"[:-]", item.lower())[0] for item in split_list(texts)]
-    for target in targets:
-        if not _TARGET.fullmatch(target):
-            raise OptionError(f"`{target}` is not an AMD GPU target", hint="Write it as `gfx90a` or `gfx1100`")
-    return list(dict.fromkeys(targets))
+class KernelData(NamedTuple):
+    """The files to copy, and warnings about targets for which some are lacking."""
+
+    files: list[DataFile]
+    warnings: list[str]
 
 
-def _serves(path: str, target: str) -> bool:
-    return any(re.fullmatch(name[:3] + name[3:].replace("x", "."), target) for name in _TARGET_IN_NAME.findall(path))
-
-
-def is_for_targets(path: str, gfx: Sequence[str]) -> bool:
-    return not gfx or not _TARGET_IN_NAME.search(path) or any(_serves(path, target) for target in gfx)
-
-
-def with_kernel_data(
-    plan: Plan, arrangement: "Arrangement", gfx: Sequence[str], sources: Sources
-) -> tuple[Plan, list[DataFile]]:
-    """The files are returned, not yet added: they go in together with their hashes."""
+def find_kernel_data(draft: Draft, placement: Placement, gfx: Sequence[str], sources: Sources) -> KernelData:
     files: dict[str, DataFile] = {}
-    unserved: dict[str, list[str]] = {target: [] for target in gfx}
-    specific_trees = 0
-    for copy in arrangement.copies:
-        for tree in arrangement.supply.stacks.data_trees(copy.plain_name):
-            found = _files_of(copy, tree, sources)
-            folder = _folder_for(copy, tree, arrangement) if found else ""
+    # The folders whose files are for particular targets, with the paths of those.
+    specific: list[tuple[DataFolder, Collection[str]]] = []
+    for copy in placement.copies:
+        for folder in placement.stacks.rules_for(copy.plain_name).data:
+            found = _files_in(folder, copy, sources)
+            into = _destination(folder, copy, placement.into) if found else ""
             for path, source in found.items():
-                if is_for_targets(path, gfx) and member_at(plan, f"{folder}/{path}") is None:
-                    files[f"{folder}/{path}"] = DataFile(f"{folder}/{path}", source, copy)
-            if any(map(_TARGET_IN_NAME.search, found)):
-                specific_trees += 1
-                for target in gfx:
-                    if not any(_serves(path, target) for path in found):
-                        unserved[target].append(tree.path)
-                        _ensure_dispensable(tree, target, found)
-    for target, trees in unserved.items():
-        if trees and len(trees) == specific_trees:
-            raise MissingLibraryError(f"`--gfx {target}` has no files in {', '.join(trees)}")
-        plan = plan.warning(*(f"`--gfx {target}` has no files in `{tree}`" for tree in trees))
-    if gfx and not specific_trees and not any(link.provision for link in arrangement.graph.every_link()):
-        plan = plan.warning("`--gfx` has no effect: no library that is copied has kernel data")
-    return plan, list(files.values())
+                member = f"{into}/{path}"
+                if is_for_targets(path, gfx) and draft.member_at(member) is None:
+                    files[member] = DataFile(member, source, copy)
+            if any(map(targets_in, found)):
+                specific.append((folder, found.keys()))
+    warnings = [warning for target in gfx for warning in _check_target(target, specific)]
+    if gfx and not specific and not any(need.provided for need in placement.graph.all_needs()):
+        warnings.append("`--gfx` has no effect: no library that is copied has kernel data")
+    return KernelData(list(files.values()), warnings)
 
 
-def _files_of(copy: Binary, tree: DataTree, sources: Sources) -> dict[str, Candidate]:
+def _files_in(folder: DataFolder, copy: Binary, sources: Sources) -> dict[str, Candidate]:
     assert copy.source
-    found = copy.source.files_under(tree.path, sources.given)
-    if not found and not tree.optional:
+    found = copy.source.files_under(folder.path, sources.given)
+    if not found and not folder.optional:
         raise MissingLibraryError(
-            f"`{copy.label}` reads `{tree.path}` from beside itself, and there is no such folder",
+            f"`{copy.label}` reads `{folder.path}` from beside itself, and there is no such folder",
             hint="Pass a complete installation with `--from`, or describe another layout in a file for `--stack`",
         )
     return found
 
 
-def _folder_for(copy: Binary, tree: DataTree, arrangement: "Arrangement") -> str:
-    folder = posixpath.normpath(f"{arrangement.into}/{tree.path}")
-    if folder.partition("/")[0] != arrangement.into.partition("/")[0]:
+def _destination(folder: DataFolder, copy: Binary, into: str) -> str:
+    path = posixpath.normpath(f"{into}/{folder.path}")
+    if path.partition("/")[0] != into.partition("/")[0]:
         raise OptionError(
-            f"`{copy.plain_name}` reads `{tree.path}`, which from `{arrangement.into}` lies outside the package",
-            hint=f"Use `--into {arrangement.into}/lib`",
+            f"`{copy.plain_name}` reads `{folder.path}`, which from `{into}` lies outside the package",
+            hint=f"Use `--into {into}/lib`",
         )
-    return folder
+    return path
 
 
-def _ensure_dispensable(tree: DataTree, target: str, found: Iterable[str]) -> None:
-    if tree.every_target:
-        offered = sorted({name for path in found for name in _TARGET_IN_NAME.findall(path)})
-        raise MissingLibraryError(f"`--gfx {target}` has no files in `{tree.path}`, which has {', '.join(offered)}")
+def _check_target(target: str, specific: list[tuple[DataFolder, Collection[str]]]) -> list[str]:
+    """Warn of each folder that has nothing for a target. It is an error if all lack it, or one that must have it."""
+    lacking = [(folder, paths) for folder, paths in specific if not any(serves(path, target) for path in paths)]
+    for folder, paths in lacking:
+        if folder.every_target:
+            offered = sorted({name for path in paths for name in targets_in(path)})
+            raise MissingLibraryError(
+                f"`--gfx {target}` has no files in `{folder.path}`, which has {', '.join(offered)}"
+            )
+    if lacking and len(lacking) == len(specific):
+        raise MissingLibraryError(f"`--gfx {target}` has no files in {', '.join(one.path for one, _ in lacking)}")
+    return [f"`--gfx {target}` has no files in `{folder.path}`" for folder, _ in lacking]

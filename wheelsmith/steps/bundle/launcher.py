@@ -6,17 +6,18 @@ A launcher takes a moved program's place, and stand-ins give it the neighbours t
 import posixpath
 import shlex
 
-from wheelsmith.binary.elf.records import MAGIC
+from wheelsmith.binary.reading import starts_like_binary
 from wheelsmith.blob import Memory
 from wheelsmith.graph import Binary
-from wheelsmith.steps.bundle.placement import Arrangement
-from wheelsmith.steps.bundle.provisions import Provided
-from wheelsmith.steps.bundle.wants import wants_of
+from wheelsmith.platforms.linux.pointing import entry_between
+from wheelsmith.steps.bundle.placement import Placement
+from wheelsmith.steps.bundle.pointers import pointers_of
+from wheelsmith.steps.bundle.routes import Routes
 from wheelsmith.wheel import scheme
-from wheelsmith.wheel.draft import Member, Plan
+from wheelsmith.wheel.draft import EXECUTABLE, Draft, Member
 from wheelsmith.wheel.name import WheelName
 
-_EXECUTABLE = 0o111
+_PYTHON_SCRIPT = b"#!python"
 _LAUNCHER = """\
 #!python
 import os
@@ -47,53 +48,64 @@ exec "$here"/{in_target} "$@"
 """
 
 
-def moved_place(name: WheelName, script: str) -> str:
-    return f"{name.escaped_project}.scripts/{script.split('/', 2)[2]}"
-
-
-def move_scripts(name: WheelName, arrangement: Arrangement, provided: Provided) -> list[Binary]:
-    scripts = [
-        one for one in arrangement.own if scheme.scheme_of(one.label) == "scripts" and arrangement.is_editable(one)
-    ]
-    moved: list[Binary] = []
-
-    def is_cut_off(binary: Binary) -> bool:
-        folders = wants_of(binary, arrangement, provided).folders
-        return binary not in moved and any(scheme.origin_path(binary.folder, folder) is None for folder in folders)
-
+def with_scripts_moved(placement: Placement, routes: Routes, name: WheelName) -> Placement:
+    """Move each binary in `.data/scripts` that no search path connects with its libraries."""
+    staying = [one for one in placement.suppliers.own if _is_script(one.label) and one in placement.editable]
     # A library that moves takes those that need it along.
-    while binary := next(filter(is_cut_off, scripts), None):
-        arrangement.members[binary] = moved_place(name, binary.label)
-        moved.append(binary)
-    return moved
+    while cut_off := next((one for one in staying if _is_cut_off(one, placement, routes)), None):
+        staying.remove(cut_off)
+        placement = placement._replace(members={**placement.members, cut_off: _moved_path(name, cut_off.label)})
+    return placement
 
 
-def launcher_for(path: str) -> Member:
-    return Member(Memory(_LAUNCHER.format(path=ascii(path)).encode()), _EXECUTABLE)
+def with_launchers(draft: Draft, placement: Placement) -> Draft:
+    """Put a launcher where each moved program was, and a stand-in for each file that stayed beside where it is now."""
+    launchers = {}
+    for binary in placement.suppliers.own:
+        if placement.members[binary] != binary.label and not binary.facts.is_library:
+            launchers[binary.label] = _script(_LAUNCHER.format(path=ascii(placement.members[binary])))
+    if not launchers:
+        return draft
+    libraries = {binary.label for binary in placement.suppliers.own if binary.facts.is_library}
+    stand_ins = {}
+    for name in filter(_is_script, draft.members):
+        path, member = _moved_path(draft.name, name), draft.members[name]
+        if path not in draft.members:
+            is_copied = name in libraries or not _must_run_in_place(member)
+            stand_ins[path] = member._replace(execute_bits=EXECUTABLE) if is_copied else _forwarding_script(path, name)
+    return draft.with_members(stand_ins | launchers)
 
 
-def stand_ins(plan: Plan, libraries: set[str]) -> dict[str, Member]:
-    """For each file that stays in `.data/scripts`, what the moved programs find in its place."""
-    members = {}
-    for script, member in plan.members.items():
-        if scheme.scheme_of(script) != "scripts" or script.count("/") < 2:
-            continue
-        place = moved_place(plan.name, script)
-        if place in plan.members:
-            continue
-        with member.blob.open() as reader:
-            start = reader.read(0, len("#!python"))
-        # A Python script gets its interpreter only where it is installed, and a program should not be stored twice.
-        if start.startswith((MAGIC, b"#!python")) and script not in libraries:
-            members[place] = _forwarding_script(place, script)
-        else:
-            members[place] = member._replace(execute_bits=_EXECUTABLE)
-    return members
+def _is_script(member: str) -> bool:
+    return scheme.scheme_of(member) == "scripts" and member.count("/") > 1
 
 
-def _forwarding_script(place: str, script: str) -> Member:
-    folder = posixpath.dirname(scheme.installed_path(place))
+def _within_scripts(member: str) -> str:
+    return member.split("/", 2)[2]
+
+
+def _moved_path(name: WheelName, script: str) -> str:
+    return f"{name.escaped_project}.scripts/{_within_scripts(script)}"
+
+
+def _is_cut_off(binary: Binary, placement: Placement, routes: Routes) -> bool:
+    folders = pointers_of(binary, placement, routes).folders
+    return any(entry_between(binary.folder, folder) is None for folder in folders)
+
+
+def _must_run_in_place(member: Member) -> bool:
+    """A Python script gets its interpreter only where it is installed, and a program should not be stored twice."""
+    with member.blob.open() as reader:
+        start = reader.read(0, len(_PYTHON_SCRIPT))
+    return start == _PYTHON_SCRIPT or starts_like_binary(start)
+
+
+def _forwarding_script(path: str, script: str) -> Member:
+    folder = scheme.installed_folder(path)
     in_prefix = posixpath.relpath(scheme.installed_path(script), folder)
-    in_target = posixpath.relpath(f"{scheme.SITE}/bin/{script.split('/', 2)[2]}", folder)
-    text = _STAND_IN.format(in_prefix=shlex.quote(in_prefix), in_target=shlex.quote(in_target))
-    return Member(Memory(text.encode()), _EXECUTABLE)
+    in_target = posixpath.relpath(f"{scheme.SITE}/bin/{_within_scripts(script)}", folder)
+    return _script(_STAND_IN.format(in_prefix=shlex.quote(in_prefix), in_target=shlex.quote(in_target)))
+
+
+def _script(text: str) -> Member:
+    return Member(Memory(text.encode()), EXECUTABLE)

@@ -1,130 +1,160 @@
-"""Where in the wheel each library goes, and under which name."""
+"""Where in the wheel each library goes, under which name, and which files may be edited."""
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from wheelsmith.binary.names import file_name_of, with_hash_suffix
 from wheelsmith.errors import OptionError
-from wheelsmith.graph import Binary, Graph, Link
+from wheelsmith.graph import Binary, Graph, Need
 from wheelsmith.options.commands import BundleOptions
-from wheelsmith.options.globs import GlobUse, matches_any
-from wheelsmith.resolve.suppliers import WheelSupply
-from wheelsmith.steps.bundle.kernel_data import is_for_targets
+from wheelsmith.options.globs import matches_any
+from wheelsmith.platforms.linux.loader import search_folders
+from wheelsmith.resolve.suppliers import Suppliers
+from wheelsmith.vendors.gfx import is_for_targets
 from wheelsmith.vendors.model import Stack
-from wheelsmith.wheel.draft import Plan, destination
+from wheelsmith.vendors.stacks import Stacks
+from wheelsmith.wheel.draft import Draft
 from wheelsmith.wheel.name import canonical
-from wheelsmith.wheel.scheme import installed_path
+from wheelsmith.wheel.paths import destination
+from wheelsmith.wheel.scheme import installed_folder
 
 _SUFFIX_LENGTH = 8
 
 
-class Arrangement:
-    def __init__(
-        self, plan: Plan, graph: Graph, supply: WheelSupply, options: BundleOptions, gfx: Sequence[str]
-    ) -> None:
-        self.graph, self.supply = graph, supply
-        self.own = [binary for binary in graph.links if binary.source is None]
-        roots = [*self.own, *(link.target for link in graph.included if link.target)]
-        wanted = graph.closure(
-            dict.fromkeys(roots), lambda link: link.relation != "plugin" or is_for_targets(link.name, gfx)
-        )
-        self.copies = [binary for binary in wanted if binary.source]
-        self.binaries = [*self.own, *self.copies]
-        self.stacks_in_use = self._stacks_in_use(plan)
-        self.into = self._folder(plan, options)
-        self.requests: dict[Binary, list[tuple[Binary | None, Link]]] = {binary: [] for binary in graph.links}
-        for needer, link in (*graph.edges(), *((None, link) for link in graph.included)):
-            if link.target:
-                self.requests[link.target].append((needer, link))
-        kept = [
-            *options.keep_name,
-            *(name for s in self.stacks_in_use for name in s.names_kept_on(graph.target.architecture)),
-        ]
-        self._kept = {copy for copy in self.copies if self._keeps_name(copy, kept)}
-        self.members = {binary: binary.label for binary in self.own}
-        self.members |= {copy: f"{self.into}/{self._stored_name(copy)}" for copy in self.copies}
-        self.in_programs = set(graph.closure(binary for binary in self.own if not binary.facts.is_library))
-        self.stack_cleared: set[Binary] = set()
+class Use(NamedTuple):
+    """One of the needs that a library meets. It has no `needer` if the user included the library."""
 
-    def clear_stacks(self, patterns: Sequence[str], use: GlobUse) -> None:
-        editable = {self.members[binary]: binary for binary in filter(self.is_editable, self.binaries)}
-        editable |= {binary.plain_name: binary for binary in editable.values() if binary.source}
-        self.stack_cleared = {
-            editable[name] for glob in patterns for name in use.members("--clear-execstack", glob, editable)
-        }
+    needer: Binary | None
+    need: Need
 
-    def is_editable(self, binary: Binary) -> bool:
-        stacks = self.supply.stacks
-        if binary.source:
-            return not binary.facts.is_static and not stacks.is_unmodified(self.asked_name(binary))
-        # A vendor's file needs only its own kind. One that needs more is the project's, under a like name.
-        needs_more = (
-            link.supplier == "host" and not stacks.component_of(link.name) for link in self.graph.links[binary]
-        )
-        return not binary.facts.is_static and (not stacks.is_unmodified(binary.file_name) or any(needs_more))
 
-    def target_of(self, link: Link) -> Binary | None:
-        """If it is in the output: `--gfx` drops some plugins."""
-        return link.target if link.target in self.members else None
+class Placement(NamedTuple):
+    """The binaries of the output.
 
-    def fixed_below(self, start: Binary) -> list[Binary]:
-        """`start`, and the files that may not be edited which it leads to with no editable one between."""
-        return self.graph.closure([start], lambda link: bool((to := self.target_of(link)) and not self.is_editable(to)))
+    `members` has the path in the wheel of each, the wheel's own first. `copies` go into the folder `into`, and the
+    `renamed` ones get a hash suffix. `in_programs` are the programs and all that they load.
+    """
 
-    def is_renamed(self, binary: Binary) -> bool:
-        return binary.source is not None and binary not in self._kept
+    graph: Graph
+    suppliers: Suppliers
+    stacks_in_use: tuple[Stack, ...]
+    uses: Mapping[Binary, Sequence[Use]]
+    editable: frozenset[Binary]
+    in_programs: frozenset[Binary]
+    copies: tuple[Binary, ...]
+    renamed: frozenset[Binary]
+    into: str
+    members: Mapping[Binary, str]
+
+    @property
+    def stacks(self) -> Stacks:
+        return self.suppliers.stacks
+
+    @property
+    def binaries(self) -> list[Binary]:
+        return list(self.members)
+
+    def library_for(self, need: Need) -> Binary | None:
+        """A need's library, if it is in the output: `--gfx` drops some plugins."""
+        return need.library if need.library in self.members else None
 
     def file_name(self, binary: Binary) -> str:
-        return self.members[binary].rpartition("/")[2]
+        return file_name_of(self.members[binary])
 
     def folder(self, binary: Binary) -> str:
-        """As installed."""
-        return installed_path(self.members[binary]).rpartition("/")[0]
+        """The folder in which a binary of the output is installed."""
+        return installed_folder(self.members[binary])
 
-    def asked_name(self, copy: Binary) -> str:
-        """The name that the loader must find as a file; other names get a forwarder."""
-        names = {link.name.rpartition("/")[2]: link.relation for _, link in self.requests[copy][::-1]}
-        soname = copy.facts.linkage.soname
-        return min(names, key=lambda name: (names[name] != "needed", name != soname, len(name), name))
+    def searched_folders(self, binary: Binary) -> list[str]:
+        """Where a binary's old search path leads from its new place."""
+        return search_folders(binary.facts.linkage.search_path, self.folder(binary))
 
-    def _stacks_in_use(self, plan: Plan) -> list[Stack]:
-        stacks = self.supply.stacks
-        names = [*(link.name for link in self.graph.every_link()), *(binary.plain_name for binary in self.binaries)]
-        used = {component.stack for name in set(names) if (component := stacks.component_of(name))}
-        projects = {canonical(name) for name in (plan.name.project, *(r.name for r in self.supply.requirements))}
-        used |= {s for s in stacks.all if s.provided and any(projects & c.distributions([None]) for c in s.components)}
-        return [stack for stack in stacks.all if stack in used or stack in self.supply.chosen]
 
-    def _folder(self, plan: Plan, options: BundleOptions) -> str:
-        flag = "--into" if options.into is not None else "--lib-sdir"
-        default = plan.name.escaped_project + (".libs" if options.lib_sdir is None else options.lib_sdir)
-        folder = destination(flag, default if options.into is None else options.into)
-        if re.search(r"[:$]", folder) or folder.partition("/")[0].endswith((".dist-info", ".data")):
-            raise OptionError(f"`{folder}` cannot hold libraries: no search path leads there")
-        trees = (tree for copy in self.copies for tree in self.supply.stacks.data_trees(copy.plain_name))
-        # Data in `../share` must stay within the wheel's own folder.
-        climbs = any(tree.path.startswith("..") for tree in trees)
-        return f"{folder}/lib" if climbs and options.into is None else folder
+def place(draft: Draft, graph: Graph, suppliers: Suppliers, options: BundleOptions, gfx: Sequence[str]) -> Placement:
+    stacks, own = suppliers.stacks, suppliers.own
+    uses: dict[Binary, list[Use]] = {binary: [] for binary in graph.needs}
+    for needer, need in (*graph.edges(), *((None, need) for need in graph.included)):
+        if need.library:
+            uses[need.library].append(Use(needer, need))
+    editable = frozenset(binary for binary in graph.needs if _is_editable(binary, graph, uses[binary], stacks))
+    in_programs = frozenset(graph.closure(binary for binary in own if not binary.facts.is_library))
 
-    def _keeps_name(self, copy: Binary, patterns: list[str]) -> bool:
-        name, requests = self.asked_name(copy), self.requests[copy]
-        stacks = self.supply.stacks
-        return (
-            stacks.component_of(name) is not None
-            or matches_any(name, patterns)
-            or all(link.relation != "needed" or link.why == "--include" for _, link in requests)
-            or any(needer and link.relation == "needed" and not self.is_editable(needer) for needer, link in requests)
-        )
+    roots = dict.fromkeys([*own, *(need.library for need in graph.included if need.library)])
+    wanted = graph.closure(roots, lambda need: need.relation != "plugin" or is_for_targets(need.name, gfx))
+    copies = tuple(binary for binary in wanted if binary.source)
+    stacks_in_use = _stacks_in_use(graph, wanted, suppliers)
+    into = _folder_for_copies(draft, copies, stacks, options)
 
-    def _stored_name(self, copy: Binary) -> str:
-        name = self.asked_name(copy)
-        if copy in self._kept:
-            return name
-        # Two wheels share a library of one name, so the name must also vouch for all that it loads.
-        itself, *others = (
-            (one.digest.sha256 if one.source and one.digest else one.label, one in self._kept)
-            for one in self.graph.closure([copy])
-        )
-        suffix = hashlib.sha256(ascii([itself, sorted(others)]).encode()).hexdigest()[:_SUFFIX_LENGTH]
-        stem, dot_so, version = name.partition(".so")
-        return f"{stem}-{suffix}{dot_so}{version}"
+    kept_names = [*options.keep_name]
+    for stack in stacks_in_use:
+        kept_names += stack.names_kept_on(graph.platform.architecture)
+    kept = {copy for copy in copies if _keeps_its_name(copy, uses[copy], editable, kept_names, stacks)}
+    members = {binary: binary.label for binary in own}
+    for copy in copies:
+        name = asked_name(copy, uses[copy])
+        members[copy] = f"{into}/{name if copy in kept else with_hash_suffix(name, _closure_hash(copy, graph, kept))}"
+    renamed = frozenset(copies) - kept
+    return Placement(graph, suppliers, stacks_in_use, uses, editable, in_programs, copies, renamed, into, members)
+
+
+def asked_name(copy: Binary, uses: Sequence[Use]) -> str:
+    """The one name under which a copy is stored: a linked one before an opened one, and its SONAME before others."""
+    relations = {file_name_of(use.need.name): use.need.relation for use in reversed(uses)}
+    soname = copy.facts.linkage.soname
+    return min(relations, key=lambda name: (relations[name] != "needed", name != soname, len(name), name))
+
+
+def _is_editable(binary: Binary, graph: Graph, uses: Sequence[Use], stacks: Stacks) -> bool:
+    if binary.facts.is_static:
+        return False
+    if binary.source:
+        return not stacks.is_unmodified(asked_name(binary, uses))
+    if not stacks.is_unmodified(binary.file_name):
+        return True
+    # A vendor's file needs only its own kind. One that needs more is the project's, under a like name.
+    return any(need.supplier == "host" and not stacks.component_of(need.name) for need in graph.needs[binary])
+
+
+def _stacks_in_use(graph: Graph, binaries: list[Binary], suppliers: Suppliers) -> tuple[Stack, ...]:
+    """The stacks that were chosen or have a library in the graph; and, like torch, those that the wheel requires."""
+    stacks = suppliers.stacks
+    names = {*(need.name for need in graph.all_needs()), *(binary.plain_name for binary in binaries)}
+    used = {*stacks.chosen, *(component.stack for component in map(stacks.component_of, names) if component)}
+    projects = {suppliers.project, *(canonical(requirement.name) for requirement in suppliers.requirements)}
+    for stack in stacks.all:
+        if stack.provided and any(projects & component.distributions([None]) for component in stack.components):
+            used.add(stack)
+    return tuple(stack for stack in stacks.all if stack in used)
+
+
+def _folder_for_copies(draft: Draft, copies: Sequence[Binary], stacks: Stacks, options: BundleOptions) -> str:
+    if options.into is not None:
+        folder = destination("--into", options.into)
+    else:
+        suffix = ".libs" if options.lib_sdir is None else options.lib_sdir
+        folder = destination("--lib-sdir", draft.name.escaped_project + suffix)
+    if re.search(r"[:$]", folder) or folder.partition("/")[0].endswith((".dist-info", ".data")):
+        raise OptionError(f"`{folder}` cannot hold libraries: no search path leads there")
+    # Data in `../share` must stay within the wheel's own folder.
+    climbs = any(data.path.startswith("..") for copy in copies for data in stacks.rules_for(copy.plain_name).data)
+    return f"{folder}/lib" if climbs and options.into is None else folder
+
+
+def _keeps_its_name(
+    copy: Binary, uses: Sequence[Use], editable: frozenset[Binary], globs: list[str], stacks: Stacks
+) -> bool:
+    name = asked_name(copy, uses)
+    linked = [use for use in uses if use.need.relation == "needed"]
+    is_only_opened_by_name = all(use.need.is_included for use in linked)
+    has_fixed_needer = any(use.needer and use.needer not in editable for use in linked)
+    return bool(stacks.component_of(name)) or matches_any(name, globs) or is_only_opened_by_name or has_fixed_needer
+
+
+def _closure_hash(copy: Binary, graph: Graph, kept: set[Binary]) -> str:
+    """Two wheels in one process share a library of one name, so the name must also vouch for all that it loads."""
+    itself, *others = (
+        (one.digest.sha256 if one.source and one.digest else one.label, one in kept) for one in graph.closure([copy])
+    )
+    return hashlib.sha256(ascii([itself, sorted(others)]).encode()).hexdigest()[:_SUFFIX_LENGTH]

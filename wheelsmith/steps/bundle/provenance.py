@@ -1,95 +1,77 @@
-"""Accounts for every copied file: in the result, in the SBOM, and with its licence."""
+"""Accounts for every copied file: why it is there, where it came from, and under which licence."""
 
-from typing import Any
+from collections.abc import Iterable
 
-from wheelsmith.blob import Memory
+from wheelsmith.binary.names import file_name_of
 from wheelsmith.graph import Binary
 from wheelsmith.places import Candidate
-from wheelsmith.resolve.packages import Origin, find_origins
-from wheelsmith.resolve.sources import Sources
-from wheelsmith.results import CopiedFile
+from wheelsmith.resolve.packages import Package, find_packages
+from wheelsmith.run import Run
 from wheelsmith.steps.bundle.kernel_data import DataFile
-from wheelsmith.steps.bundle.placement import Arrangement
-from wheelsmith.wheel.draft import Member, Plan
+from wheelsmith.steps.bundle.placement import Placement
+from wheelsmith.wheel.draft import Copy, Draft, Member
 from wheelsmith.wheel.name import canonical
-from wheelsmith.wheel.reader import read_text
-from wheelsmith.wheel.sbom import OWN_SBOM, build_sbom, components_of, hashes
-from wheelsmith.wheel.scan import hashed
+from wheelsmith.wheel.sbom import Provenance
+from wheelsmith.wheel.scan import scan_blob
 from wheelsmith.zip.digest import Digest
 
 _VERBS = {"needed": "needed by", "dlopen": "opened by", "optional": "opened by", "plugin": "a plugin of"}
 
 
-def with_provenance(plan: Plan, arrangement: Arrangement, data: list[DataFile], sources: Sources) -> Plan:
-    if not arrangement.copies:
-        return plan
-    stacks, run = arrangement.supply.stacks, sources.run
-    vendors = {
-        copy.source: component.stack.name if (component := stacks.component_of(copy.plain_name)) else None
-        for copy in arrangement.copies
-        if copy.source
-    }
-    origins = find_origins(vendors, run)
+def with_provenance(draft: Draft, placement: Placement, data: list[DataFile], run: Run) -> Draft:
+    """Add the data files and the licences, and record each copy for the result and the SBOM."""
+    vendors: dict[Candidate, str | None] = {}
+    for library in placement.copies:
+        component = placement.stacks.component_of(library.plain_name)
+        vendors[_source(library)] = component.stack.name if component else None
+    packages = find_packages(vendors, run)
 
-    def data_member(file: DataFile) -> Member:
-        blob = sources.once(("data", str(file.source)), file.source.blob)
-        return Member(blob, digest=sources.once(blob, lambda: hashed(file.member, blob, run)))
-
-    members = dict(zip((file.member for file in data), run.map(data_member, data), strict=True))
-    copies = {arrangement.members[copy]: copy for copy in arrangement.copies}
-    # The SBOM must hold the hash of each file as shipped.
-    unhashed = {name: plan.members[name] for name in copies if plan.members[name].digest is None}
-    digests = run.map(lambda name: hashed(name, unhashed[name].blob, run), unhashed)
-    members |= {name: unhashed[name]._replace(digest=digest) for name, digest in zip(unhashed, digests, strict=True)}
-    plan = plan.with_members(members)
-
-    copied, components = [], []
-    files = [*(DataFile(name, copy.source, copy) for name, copy in copies.items() if copy.source), *data]
-    for name, source, library in files:
-        digest, is_library = plan.members[name].digest, name in copies
-        assert digest and library.source and library.digest
-        original = library.digest if is_library else digest
-        reason = _reason(library, arrangement) if is_library else f"read by {library.plain_name}"
-        shadowed = library.shadowed if is_library else ()
-        copied.append(CopiedFile(name, str(source), reason, digest.size, digest.hex, digest != original, shadowed))
-        components.append(_component(copied[-1], source, origins[library.source], original, is_library))
-    path = f"{plan.source.dist_info}/{OWN_SBOM}"
-    earlier = components_of(read_text(path, plan.members[path].blob)) if path in plan.members else []
-    paperwork = {path: Member(Memory(build_sbom(plan.name, [*earlier, *components])))}
-    return plan._replace(copied=tuple(copied)).with_members(_licences(plan, list(origins.values())) | paperwork)
+    copies = []
+    for library in placement.copies:
+        source = _source(library)
+        provenance = _provenance(source, library.digest, packages[source], is_library=True)
+        reason = _reason(library, placement)
+        copies.append(Copy(placement.members[library], str(source), reason, library.shadowed, provenance))
+    members = {}
+    for file, member in zip(data, run.map(lambda file: _hashed_member(file.source, run), data), strict=True):
+        members[file.member] = member
+        provenance = _provenance(file.source, member.digest, packages[_source(file.library)], is_library=False)
+        copies.append(Copy(file.member, str(file.source), f"read by {file.library.plain_name}", (), provenance))
+    return draft._replace(copies=(*draft.copies, *copies)).with_members(members | _licences(draft, packages.values()))
 
 
-def _reason(copy: Binary, arrangement: Arrangement) -> str:
-    needer, link = arrangement.requests[copy][0]
-    if needer is None or link.why == "--include":
+def _source(copy: Binary) -> Candidate:
+    assert copy.source
+    return copy.source
+
+
+def _hashed_member(source: Candidate, run: Run) -> Member:
+    """A data file as a member. The wheels of a set share it, and so hash and compress it once."""
+
+    def read() -> Member:
+        blob = source.blob()
+        return Member(blob, digest=scan_blob(str(source), blob, run, verify=True, facts=False)[0])
+
+    return run.once((DataFile, str(source)), read)
+
+
+def _provenance(source: Candidate, digest: Digest | None, package: Package, *, is_library: bool) -> Provenance:
+    assert digest
+    name = file_name_of(source.real_path)
+    return Provenance(is_library, name, digest.hex, source.place.kind, package.purl, package.version)
+
+
+def _reason(copy: Binary, placement: Placement) -> str:
+    needer, need = placement.uses[copy][0]
+    if needer is None or need.is_included:
         return "--include"
-    return f"{_VERBS[link.relation]} {needer.plain_name if needer.source else needer.label}"
+    return f"{_VERBS[need.relation]} {needer.plain_name if needer.source else needer.label}"
 
 
-def _component(
-    file: CopiedFile, source: Candidate, origin: Origin, original: Digest, is_library: bool
-) -> dict[str, Any]:
-    # No path of the build machine: it would leak, and make the output depend on the folder.
-    properties = {
-        "wheelsmith:member": file.member,
-        "wheelsmith:origin": origin.purl or source.place.kind,
-        "wheelsmith:original-name": source.real_path.rpartition("/")[2],
-        "wheelsmith:original-sha256": original.hex,
-    }
-    return {
-        "type": "library" if is_library else "file",
-        "bom-ref": file.member,
-        "name": file.member.rpartition("/")[2],
-        **({"version": origin.version, "purl": origin.purl} if origin.purl else {}),
-        "hashes": hashes(file.sha256),
-        "properties": [{"name": name, "value": value} for name, value in properties.items()],
-    }
-
-
-def _licences(plan: Plan, origins: list[Origin]) -> dict[str, Member]:
+def _licences(draft: Draft, packages: Iterable[Package]) -> dict[str, Member]:
     members: dict[str, Member] = {}
-    for origin in origins:
-        folder = f"{plan.source.dist_info}/licenses/bundled/{canonical(origin.name or '')}"
-        for licence in origin.licences:
-            members.setdefault(f"{folder}/{licence.path.rpartition('/')[2]}", Member(licence.blob()))
+    for package in packages:
+        folder = f"{draft.dist_info}/licenses/bundled/{canonical(package.name or '')}"
+        for licence in package.licences:
+            members.setdefault(f"{folder}/{file_name_of(licence.path)}", Member(licence.blob()))
     return dict(sorted(members.items()))

@@ -1,130 +1,124 @@
-"""Resolves a wheel's libraries, then has each step add its part to the plan."""
+"""The order of `bundle`'s work. Each stage gives a frozen value, which the later ones take as an argument."""
 
-import platform
+import platform as this_machine
+from typing import NamedTuple
 
-from wheelsmith.errors import MissingLibraryError, OptionError
-from wheelsmith.graph import Graph, Target
+from wheelsmith.binary.model import Facts, Platform
+from wheelsmith.errors import OptionError
+from wheelsmith.graph import Graph
 from wheelsmith.options.commands import BundleOptions
-from wheelsmith.options.globs import GlobUse, matches_any
-from wheelsmith.pipeline import Job
+from wheelsmith.options.globs import GlobUse
 from wheelsmith.platforms.linux.host import Host
-from wheelsmith.platforms.linux.policy import choose_target
-from wheelsmith.platforms.linux.tags import parse_linux_tag
-from wheelsmith.resolve.installed import binaries_for, needed_by
-from wheelsmith.resolve.providers import provider_at
+from wheelsmith.platforms.linux.policy import choose_platform
+from wheelsmith.platforms.linux.tags import ensure_linux_tag, parse_linux_tag
+from wheelsmith.resolve.choices import Choices, read_choices
+from wheelsmith.resolve.installed import own_binaries
 from wheelsmith.resolve.resolver import Resolver
-from wheelsmith.resolve.search import Finder
+from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.sources import Sources
-from wheelsmith.resolve.suppliers import Supply, WheelSupply
-from wheelsmith.resolve.symbols import VERSIONED_LIBRARIES, missing_symbols
+from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.run import Run
-from wheelsmith.steps.bundle import advice, tags
+from wheelsmith.steps.bundle import advice, refusals
 from wheelsmith.steps.bundle.include import include
-from wheelsmith.steps.bundle.kernel_data import parse_gfx, with_kernel_data
-from wheelsmith.steps.bundle.paths import with_libraries
-from wheelsmith.steps.bundle.placement import Arrangement
+from wheelsmith.steps.bundle.kernel_data import find_kernel_data
+from wheelsmith.steps.bundle.launcher import with_launchers, with_scripts_moved
+from wheelsmith.steps.bundle.libraries import plan_edits, select_stacks_to_clear, with_libraries
+from wheelsmith.steps.bundle.placement import place
 from wheelsmith.steps.bundle.provenance import with_provenance
-from wheelsmith.steps.bundle.provisions import Provided
-from wheelsmith.wheel.draft import Plan
-from wheelsmith.wheel.scan import Contents
+from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
+from wheelsmith.steps.bundle.tags import with_true_tags
+from wheelsmith.vendors.gfx import parse_gfx
+from wheelsmith.wheel.draft import Draft, Drafts, for_each
 
-_MOST_SYMBOLS_NAMED = 10
+
+class _Shared(NamedTuple):
+    """What all the wheels of a set have in common. A glob in `globs` that matches nothing only gives a warning."""
+
+    options: BundleOptions
+    plat: str | None
+    gfx: list[str]
+    choices: Choices
+    sources: Sources
+    globs: GlobUse
 
 
-class Bundle(Job):
-    verb = "bundle"
-    reads_elf = True
+def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
+    plat = None if options.plat == "auto" else options.plat
+    if plat is not None:
+        ensure_linux_tag(plat, "--plat")
+    if options.sysroot and not options.sysroot.is_dir():
+        raise OptionError(f"`--sysroot {options.sysroot}` is not a folder", flags=["--sysroot"])
+    gfx, choices = parse_gfx(options.gfx), read_choices(options)
+    sources = Sources(options.sources, Host(options.sysroot, options.ldpaths), run, may_fetch=options.fetch)
+    shared = _Shared(options, plat, gfx, choices, sources, GlobUse())
+    drafts = for_each(drafts, run, lambda draft: _bundle(draft, shared, run))
+    return tuple(draft.with_warnings(shared.globs.warnings()) for draft in drafts)
 
-    def __init__(self, options: BundleOptions, run: Run) -> None:
-        super().__init__(options, run)
-        self._options = options
-        self._plat = tags.parse_plat(options.plat)
-        self._gfx = parse_gfx(options.gfx)
-        if options.sysroot and not options.sysroot.is_dir():
-            raise OptionError(f"`--sysroot {options.sysroot}` is not a folder")
-        self._supply = Supply(options)
-        self._sources = Sources(options.sources, Host(options.sysroot, options.ldpaths), run, options.fetch)
-        self._supply.vendor_wheels = [provider_at(place) for place in self._sources.given if place.wheel]
-        self._soft_use = GlobUse()
 
-    def close(self) -> None:
-        self._sources.close()
+def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
+    options, sources, binaries = shared.options, shared.sources, draft.binaries(run)
+    platform = _platform(draft, binaries, shared)
+    if platform is None:
+        return draft
+    own = own_binaries(draft.members, binaries, platform)
+    suppliers = Suppliers(shared.choices, platform, own, draft.name, draft.metadata, sources)
 
-    def closing_warnings(self) -> list[str]:
-        return [f"{text}. {hint}" if hint else text for text, hint in self._soft_use.unused()]
+    # Who supplies each library?
+    graph = _resolve(suppliers, shared, run)
+    draft = with_true_tags(draft, graph, shared.plat, options)
+    # How are other wheels' libraries reached, and where do the copies go?
+    routes = plan_routes(graph, suppliers, shared.gfx)
+    placement = with_scripts_moved(place(draft, graph, suppliers, options, shared.gfx), routes, draft.name)
+    # What must change in each binary?
+    cleared = select_stacks_to_clear(placement, options.clear_execstack, shared.globs)
+    edits = plan_edits(placement, routes, cleared, sources.toolkits)
+    kernel_data = find_kernel_data(draft, placement, shared.gfx, sources)
 
-    def apply(self, plan: Plan, contents: Contents) -> Plan:
-        options = self._options
-        target = self._target(plan, contents)
-        if target is None:
-            return plan
-        own = binaries_for(contents, target)
-        supply = WheelSupply(self._supply, plan.name, plan.metadata, needed_by(own), True)
-        for stack in self._supply.automatic:
-            supply.detect(stack, self._sources.releases_of(stack))
-        advice.ensure_right_release(supply, [(binary, name) for binary in own for name in binary.facts.linkage.needed])
+    draft = with_launchers(with_libraries(draft, placement, edits, run), placement)
+    draft = with_requirements(draft.with_warnings(kernel_data.warnings), routes)
+    draft = with_provenance(draft, placement, kernel_data.files, run)
+    return advice.with_advice(draft, placement, edits, foreign=binaries.keys() - {binary.label for binary in own})
 
-        self.run.begin("Reading libraries", 0)
-        finder = Finder(self._sources, supply, target)
-        resolver = Resolver(own, target, supply, self.run, finder)
-        for pattern in options.include:
-            taken = include(pattern, resolver, finder, supply, target.libc)
-            self._soft_use.note("--include", pattern, taken, [] if taken else finder.names_on_offer())
-        graph = resolver.resolve()
-        advice.ensure_right_release(supply, [(binary, link.name) for binary, link in graph.edges()])
-        advice.ensure_nothing_missing(graph, finder, supply)
-        self._ensure_symbols(graph)
-        self._note_patterns(graph)
 
-        plan = tags.with_platform_tags(plan, graph, self._plat, options)
-        provided = Provided(graph, supply, self._gfx)
-        arrangement = Arrangement(plan, graph, supply, options, self._gfx)
-        arrangement.clear_stacks(options.clear_execstack, self._soft_use)
-        plan = with_libraries(plan, arrangement, provided, self._sources, options.strip)
-        plan, data = with_kernel_data(plan, arrangement, self._gfx, self._sources)
-        plan = with_provenance(provided.with_requirements(plan), arrangement, data, self._sources)
-        return advice.with_advice(plan, arrangement, contents)
-
-    def _target(self, plan: Plan, contents: Contents) -> Target | None:
-        """None if the wheel is to pass through as it is."""
-        claimed = plan.name.tags.platform
-        if foreign := [tag for tag in claimed if tag != "any" and not parse_linux_tag(tag)]:
-            raise OptionError(
-                f"it is tagged {min(foreign)}, and `bundle` handles Linux wheels only",
-                hint="Use delocate on macOS and delvewheel on Windows",
-            )
-        if not contents.binaries and not self._options.include:
-            if self._options.allow_pure_python_wheel:
-                return None
-            raise OptionError(
-                "it has no ELF binary, so there is nothing to bundle",
-                hint="If the build was meant to be pure Python, pass `--allow-pure-python-wheel`, or use `retag`",
-            )
-        binaries = contents.binaries
-        for claims in ([self._plat] if self._plat else [], claimed, [f"linux_{platform.machine()}"]):
-            if claims and (target := choose_target(binaries, claims)):
-                return target._replace(libc=target.libc or (choose_target(binaries, claimed) or target).libc)
+def _platform(draft: Draft, binaries: dict[str, Facts], shared: _Shared) -> Platform | None:
+    """What the wheel is for, or None if it is to pass through as it is."""
+    claimed = draft.name.tags.platform
+    if foreign := [tag for tag in claimed if tag != "any" and not parse_linux_tag(tag)]:
+        raise OptionError(
+            f"it is tagged {min(foreign)}, and `bundle` handles Linux wheels only",
+            hint="Use delocate on macOS and delvewheel on Windows",
+        )
+    if not binaries and not shared.options.include:
+        if shared.options.allow_pure_python_wheel:
+            return None
+        raise OptionError(
+            "it has no ELF binary, so there is nothing to bundle",
+            hint="If the build was meant to be pure Python, pass `--allow-pure-python-wheel`, or use `retag`",
+        )
+    by_own_tags = choose_platform(binaries, claimed)
+    by_plat = choose_platform(binaries, [shared.plat]) if shared.plat else None
+    platform = by_plat or by_own_tags or choose_platform(binaries, [f"linux_{this_machine.machine()}"])
+    if platform is None:
         raise OptionError("nothing tells which architecture it is for", hint="Pass `--plat`")
+    if platform.libc is None and by_own_tags:
+        return platform._replace(libc=by_own_tags.libc)
+    return platform
 
-    def _ensure_symbols(self, graph: Graph) -> None:
-        if not any(link.provision and link.provision.file for _, link in graph.edges()):
-            return
-        folders = self._sources.host.loader_folders(None, graph.target)
-        system = [
-            found for name in VERSIONED_LIBRARIES for found in next(filter(None, (f.lookup(name) for f in folders)), [])
-        ]
-        if missing := list(missing_symbols(graph, system)):
-            causes = list(map(str, missing[:_MOST_SYMBOLS_NAMED]))
-            more = [f"and {len(missing) - len(causes)} more"] if len(missing) > len(causes) else []
-            raise MissingLibraryError(*causes, *more, hint="Pass the provider's wheel that this one was built against")
 
-    def _note_patterns(self, graph: Graph) -> None:
-        links = graph.every_link()
-        names = {spelling for link in links for spelling in (link.name, link.name.rpartition("/")[2])}
-        copied = {link.name.rpartition("/")[2] for link in links if link.target}
-        for flag, patterns, known in (
-            ("--exclude", self._options.exclude, names),
-            ("--keep-name", self._options.keep_name, copied),
-        ):
-            for pattern in patterns:
-                self._soft_use.note(flag, pattern, any(matches_any(name, [pattern]) for name in known), known)
+def _resolve(suppliers: Suppliers, shared: _Shared, run: Run) -> Graph:
+    """Build the graph, and refuse one that would not load."""
+    # Before the search, which may be long, and again for all that it finds.
+    own_needs = ((binary, name) for binary in suppliers.own for name in binary.facts.linkage.needed)
+    refusals.ensure_right_release(own_needs, suppliers)
+    run.begin("Reading libraries", 0)
+    search = Search(shared.sources, suppliers)
+    resolver = Resolver(suppliers, run, search)
+    for glob in shared.options.include:
+        is_used = include(glob, resolver, search, suppliers)
+        shared.globs.note("--include", glob, is_used, [] if is_used else search.names_on_offer())
+    graph = resolver.resolve()
+    refusals.ensure_right_release(((binary, need.name) for binary, need in graph.edges()), suppliers)
+    refusals.ensure_nothing_missing(graph, search, suppliers)
+    refusals.ensure_symbols_defined(graph, shared.sources.host)
+    advice.note_globs(graph, shared.options, shared.globs)
+    return graph

@@ -1,44 +1,39 @@
 """The platform tags of a bundled wheel."""
 
-from wheelsmith.errors import OptionError, PlatformTagError
+from wheelsmith.errors import PlatformTagError
 from wheelsmith.graph import Graph
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.platforms.linux.policy import policy_of
 from wheelsmith.platforms.linux.tags import is_for_older_arm, parse_linux_tag
-from wheelsmith.platforms.linux.verdict import Judge
-from wheelsmith.wheel.draft import Plan
+from wheelsmith.platforms.linux.verdict import Judge, Verdict
+from wheelsmith.wheel.draft import Draft
 
 
-def parse_plat(text: str | None) -> str | None:
-    if text is None or text == "auto":
-        return None
-    if parse_linux_tag(text) is None:
-        raise OptionError(f"`--plat {text}` is not a Linux platform tag", hint="Write it as `manylinux_2_28_x86_64`")
-    return text
-
-
-def with_platform_tags(plan: Plan, graph: Graph, plat: str | None, options: BundleOptions) -> Plan:
-    judge, old = Judge(graph, check_isa=not options.disable_isa_ext_check), plan.name.tags.platform
-    verdict = judge.best(old | {plat or ""})
-    best = set(verdict.policy.tags) if verdict.policy else set()
-    if plat:
-        if not options.no_verify and (objection := judge.objection_to(plat)):
-            raise PlatformTagError(f"{plat} cannot be met: {objection}", hint=judge.advice(verdict))
-        claim = parse_linux_tag(plat)
-        policy = claim and policy_of(claim)
-        is_better = policy and verdict.policy and verdict.policy.version < policy.version
-        new = {plat, *(policy.tags if policy else ())} | (best if is_better and not options.only_plat else set())
-    elif best or options.no_update_tags:
-        new = best
-    else:
-        raise PlatformTagError(f"no manylinux or musllinux tag is true: {verdict.reason}", hint=judge.advice(verdict))
+def with_true_tags(draft: Draft, graph: Graph, plat: str | None, options: BundleOptions) -> Draft:
+    """Give the draft `plat` or else the most portable true tag, and keep those of its old tags that are true."""
+    judge, old = Judge(graph, check_isa=not options.disable_isa_ext_check), draft.name.tags.platform
+    verdict = judge.best(old | {plat} if plat else old)
+    if plat and not options.no_verify and (objection := judge.objection_to(plat)):
+        raise PlatformTagError(f"{plat} cannot be met: {objection}", hint=judge.advice(verdict))
     if options.no_update_tags:
-        return plan
+        return draft
+    new = _tags_for_plat(plat, verdict, options.only_plat) if plat else set(judge.true_tags(verdict))
     for tag in sorted(old - new):
         if tag == "any":
-            plan = plan._replace(wheel_file=plan.wheel_file.with_values("Root-Is-Purelib", ["false"]))
+            draft = draft._replace(wheel_file=draft.wheel_file.with_values("Root-Is-Purelib", ["false"]))
         elif objection := judge.objection_to(tag):
-            plan = plan.warning(f"the tag {tag} is dropped: {objection}")
+            draft = draft.with_warnings([f"the tag {tag} is dropped: {objection}"])
         elif is_for_older_arm(tag) or not tag.startswith("linux_"):
             new.add(tag)
-    return plan.on_platforms(frozenset(new))
+    return draft.with_platform_tags(new)
+
+
+def _tags_for_plat(plat: str, verdict: Verdict, only_plat: bool) -> set[str]:
+    """The tag with its aliases and, as auditwheel does, a more portable one if that is true too."""
+    claim = parse_linux_tag(plat)
+    asked = policy_of(claim) if claim else None
+    if asked is None:
+        return {plat}
+    if verdict.policy and verdict.policy.version < asked.version and not only_plat:
+        return {plat, *asked.tags, *verdict.policy.tags}
+    return {plat, *asked.tags}

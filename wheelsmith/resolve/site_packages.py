@@ -1,0 +1,34 @@
+"""Vendors' wheels that are installed on this host."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from wheelsmith.places import Folder, Found
+from wheelsmith.vendors.model import Component
+from wheelsmith.wheel.name import canonical
+
+
+def site_folders() -> list[Path]:
+    """Those of this interpreter, and of the active environment when wheelsmith has one of its own."""
+    active = os.environ.get("VIRTUAL_ENV")
+    others = sorted(Path(active).glob("lib/python*/site-packages")) if active else []
+    return list(dict.fromkeys([*(Path(entry) for entry in sys.path if entry), *others]))
+
+
+def dist_infos(site: Path, distribution: str) -> list[Path]:
+    return sorted(site.glob(f"{canonical(distribution).replace('-', '_')}-*.dist-info"))
+
+
+def installed_folders(component: Component, majors: list[int | None]) -> Iterator[Folder]:
+    """The folders in which an installed wheel would have a component's libraries."""
+    for site in site_folders():
+        has_other_major = any(dist_infos(site, other) for other in component.other_distributions(majors))
+        for major in majors:
+            own = dist_infos(site, component.distribution(major) or "-")
+            for folder in component.folders(major):
+                # Without its `.dist-info`, trust only a folder in site-packages that no other major may have filled.
+                is_trusted = own or not (has_other_major or folder.startswith(".."))
+                if is_trusted and (site / folder).is_dir():
+                    yield Folder(Path(os.path.normpath(site / folder)), Found.INSTALLED, own[0] if own else None)

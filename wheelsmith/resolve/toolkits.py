@@ -1,0 +1,66 @@
+"""Vendors' toolkits on this host, such as /usr/local/cuda."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from wheelsmith.places import NEVER_A_SOURCE, Folder, Found, Place
+from wheelsmith.platforms.linux.host import Host
+from wheelsmith.vendors.model import Stack, fill
+from wheelsmith.vendors.releases import Release, read_release
+
+
+class Toolkits:
+    """Finds each stack's installations, by its variables and its standard roots."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._folders: dict[tuple[Stack, Release], list[Folder]] = {}
+
+    def roots(self, stack: Stack, release: Release) -> list[Path]:
+        roots = [Path(value) for name in stack.toolkit.variables if (value := os.environ.get(name))]
+        for template in stack.toolkit.roots:
+            if glob := fill(template, major=release.major, minor=release.minor):
+                roots += sorted(self._host.rooted("/").glob(glob.lstrip("/")), reverse=True)
+        return roots
+
+    def folders(self, stack: Stack, release: Release) -> list[Folder]:
+        """The library folders of all the roots."""
+        if (stack, release) not in self._folders:
+            self._folders[stack, release] = [
+                Folder(folder, Found.TOOLKIT, root, self._host.sysroot, stack.title)
+                for root in self.roots(stack, release)
+                for glob in stack.toolkit.folders
+                for folder in ([root] if glob == "." else sorted(root.glob(glob)))
+            ]
+        return self._folders[stack, release]
+
+    def leads_to_stack(self, entry: str, stack: Stack, libraries: list[str]) -> bool:
+        """Whether a search path entry is an absolute one that leads to where users' machines have the stack."""
+        folder = Path(os.path.normpath(entry))
+        if not folder.is_absolute() or folder.name in NEVER_A_SOURCE:
+            return False
+        standard = [re.split(r"-?\{", root)[0] for root in stack.toolkit.roots]
+        return (
+            any(re.match(rf"{re.escape(root)}(-[\d.]+)?(/|$)", str(folder)) for root in standard)
+            or any(folder.is_relative_to(root) for root in self.roots(stack, Release()))
+            or any(self._host.rooted(str(folder / library)).exists() for library in libraries)
+        )
+
+
+def toolkit_release(stack: Stack, root: Path) -> Release | None:
+    """The release that a toolkit's own files give."""
+    for file, pattern in stack.toolkit.version_files.items():
+        with suppress(OSError, ValueError):
+            if found := re.search(pattern, (root / file).read_text("utf-8", "replace")):
+                return Release(int(found[1]), int(found[2]))
+    return None
+
+
+def release_at(place: Place, stack: Stack) -> Release | None:
+    """The release in a place that holds a component which is versioned as its stack is."""
+    if place.wheel:
+        return read_release(stack, place.wheel.name.version.base_version)
+    roots = (place.root, place.root.parent) if place.root else ()
+    return next(filter(None, (toolkit_release(stack, root) for root in roots)), None)

@@ -1,0 +1,116 @@
+"""Plans the edit of each binary, then makes the edits and puts the copies and their forwarders into the draft."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from wheelsmith.binary.model import Edit
+from wheelsmith.binary.rewriting import edited, ensure_loadable, forwarder
+from wheelsmith.blob import Blob
+from wheelsmith.errors import OptionError
+from wheelsmith.graph import Binary
+from wheelsmith.options.globs import GlobUse
+from wheelsmith.platforms.linux.loader import folder_of
+from wheelsmith.platforms.linux.pointing import OWN_FOLDER, pointed
+from wheelsmith.resolve.toolkits import Toolkits
+from wheelsmith.results import Change
+from wheelsmith.run import Run
+from wheelsmith.steps.bundle.placement import Placement, asked_name
+from wheelsmith.steps.bundle.pointers import pointers_of
+from wheelsmith.steps.bundle.routes import Routes
+from wheelsmith.wheel.changes import linkage_changes
+from wheelsmith.wheel.draft import EXECUTABLE, Draft, Member
+
+
+def select_stacks_to_clear(placement: Placement, globs: Sequence[str], use: GlobUse) -> frozenset[Binary]:
+    """The binaries that `--clear-execstack` names: by their member or, for copies, by their original name."""
+    by_name = {member: binary for binary, member in placement.members.items() if binary in placement.editable}
+    by_name |= {binary.plain_name: binary for binary in by_name.values() if binary.source}
+    return frozenset(by_name[name] for name in use.select("--clear-execstack", globs, by_name))
+
+
+def plan_edits(
+    placement: Placement, routes: Routes, cleared: Collection[Binary], toolkits: Toolkits
+) -> dict[Binary, Edit]:
+    """An edit for each editable binary. It changes nothing in one that is right already."""
+    edits = {}
+    for binary in filter(placement.editable.__contains__, placement.binaries):
+        old, pointers = binary.facts.linkage, pointers_of(binary, placement, routes)
+        kept = [entry for entry in old.search_path if _entry_stays(entry, binary, placement, toolkits)]
+        linkage = pointed(binary.label, old, placement.folder(binary), kept, pointers)
+        if binary in placement.renamed:
+            linkage = linkage._replace(soname=placement.file_name(binary))
+        edits[binary] = Edit(linkage, pointers.renamed, binary in cleared)
+    return edits
+
+
+def _entry_stays(entry: str, binary: Binary, placement: Placement, toolkits: Toolkits) -> bool:
+    """Whether an entry of a binary's old search path will mean something on a user's machine."""
+    origin = placement.folder(binary)
+    folder = folder_of(entry, origin)
+    if folder is not None:
+        has_moved = binary.source is not None or origin != binary.folder
+        return folder == origin or not has_moved
+    from_user = [need.name for need in placement.graph.needs[binary] if need.supplier == "user"]
+    choices = placement.suppliers.choices
+    on_users_machine = (stack for stack in placement.stacks_in_use if choices.mode_of(stack) == "system")
+    return any(toolkits.leads_to_stack(entry, stack, from_user) for stack in on_users_machine)
+
+
+def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit], run: Run) -> Draft:
+    def final_blob(binary: Binary) -> Blob:
+        if binary in edits and edits[binary].changes(binary.facts):
+            return edited(binary.label, binary.blob, edits[binary])
+        if binary.source:
+            ensure_loadable(binary.label, binary.facts)
+        return binary.blob
+
+    moved = {binary.label: name for binary, name in placement.members.items() if _is_moved(binary, name)}
+    draft = draft.without(*moved).with_changes(Change(old, "moved to", None, new) for old, new in moved.items())
+    members: dict[str, Member] = {}
+    for (binary, name), blob in zip(placement.members.items(), run.map(final_blob, placement.binaries), strict=True):
+        if not binary.source and name == binary.label:
+            members[name] = draft.members[name].holding(blob)
+        elif name in members or draft.member_at(name):
+            hint = "Choose a folder with `--into`"
+            raise OptionError(f"`{binary.label}` would become `{name}`, which is another file already", hint=hint)
+        else:
+            members[name] = Member(binary.blob, EXECUTABLE, None, binary.digest).holding(blob)
+    return _with_forwarders(_with_edits_noted(draft.with_members(members), placement, edits), placement)
+
+
+def _is_moved(binary: Binary, member: str) -> bool:
+    return binary.source is None and member != binary.label
+
+
+def _with_edits_noted(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit]) -> Draft:
+    """Tell the user what has changed in the wheel's own files. For a copy, every change is expected."""
+    changes, warnings = [], []
+    for binary, edit in edits.items():
+        if binary.source is None:
+            old = binary.facts.linkage
+            changes += linkage_changes(placement.members[binary], old, edit.linkage)
+            lost = [entry for entry in old.search_path if entry not in edit.linkage.search_path]
+            foreign = [entry for entry in lost if folder_of(entry, binary.folder) is None]
+            warnings += [f"`{binary.label}` loses the search path entry {entry!r}" for entry in foreign]
+    return draft.with_changes(changes).with_warnings(warnings)
+
+
+def _with_forwarders(draft: Draft, placement: Placement) -> Draft:
+    members, changes = {}, []
+    for binary, name in _second_names(placement):
+        stored = placement.file_name(binary)
+        member = placement.members[binary].removesuffix(stored) + name
+        if member not in members and draft.member_at(member) is None:
+            members[member] = Member(forwarder(name, binary.blob, stored, OWN_FOLDER), EXECUTABLE)
+            changes.append(Change(member, "forwarder", None, stored))
+    return draft.with_members(members).with_changes(changes)
+
+
+def _second_names(placement: Placement) -> Iterator[tuple[Binary, str]]:
+    """Each name that a library is opened by, and is not stored under."""
+    bare_names = [name for stack in placement.stacks_in_use for name in stack.bare_names]
+    for binary in placement.binaries:
+        uses = placement.uses[binary]
+        names = {use.need.name for use in uses if use.need.relation != "needed"}
+        if binary.source:
+            names |= {bare for bare in bare_names if asked_name(binary, uses).startswith(bare)}
+        yield from ((binary, name) for name in sorted(names - {placement.file_name(binary)}))

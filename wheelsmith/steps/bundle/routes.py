@@ -1,0 +1,161 @@
+"""Libraries that other wheels supply: the folders to search for them, and the requirements that install them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from wheelsmith.binary.names import file_name_of
+from wheelsmith.errors import OptionError
+from wheelsmith.graph import Graph, Need, Provided, Reason
+from wheelsmith.resolve.suppliers import ELSEWHERE, Request, Suppliers
+from wheelsmith.vendors.model import LINUX_MARKER, Component, Stack, fill, for_major
+from wheelsmith.vendors.releases import Release, admitted_minors, requirement_on, specifier_for
+from wheelsmith.wheel import requirements, scheme
+from wheelsmith.wheel.draft import Draft
+from wheelsmith.wheel.name import canonical
+
+
+class Route(NamedTuple):
+    """What a file must have for another wheel's library to load: folders to search, and more names to need."""
+
+    folders: tuple[str, ...]
+    preloads: tuple[str, ...] = ()
+
+
+class Routes(NamedTuple):
+    """The route to each provided library, by its file name, and the requirements that the wheel must gain."""
+
+    by_name: Mapping[str, Route]
+    requirements: tuple[str, ...]
+    hints: tuple[str, ...]
+
+
+def plan_routes(graph: Graph, suppliers: Suppliers, gfx: Sequence[str]) -> Routes:
+    planner = _Planner(suppliers, gfx)
+    for need in graph.all_needs():
+        if need.provided:
+            planner.add_route(file_name_of(need.name), need.provided)
+    lines = tuple(line for _, line in sorted(planner.added_requirements.items()))
+    return Routes(planner.routes, lines, tuple(dict.fromkeys(planner.hints)))
+
+
+def with_requirements(draft: Draft, routes: Routes) -> Draft:
+    metadata = draft.metadata
+    for line in routes.requirements:
+        metadata = metadata.added(requirements.FIELD, line)
+    return draft._replace(metadata=metadata).with_hints(routes.hints)
+
+
+class _Planner:
+    """Collects routes and requirements. A requirement that one library adds also serves the later ones."""
+
+    def __init__(self, suppliers: Suppliers, gfx: Sequence[str]) -> None:
+        self._suppliers, self._releases, self._gfx = suppliers, suppliers.releases, gfx
+        self._requirements = list(suppliers.requirements)
+        self.routes: dict[str, Route] = {}
+        self.added_requirements: dict[str, str] = {}
+        self.hints: list[str] = []
+
+    def add_route(self, library: str, provided: Provided) -> Route:
+        """Require a library's distribution and those of its companions, and note the way to them."""
+        if library in self.routes:
+            return self.routes[library]
+        folders, release = self._require_library(library, provided)
+        # Entered early, so that companions which name each other end the recursion.
+        self.routes[library] = Route(folders)
+        for companion in self._companions(library, provided, release):
+            assert companion.provided
+            theirs = self.add_route(file_name_of(companion.name), companion.provided)
+            # A vendor's library finds its neighbours, but nothing in another folder unless that is loaded.
+            must_preload = companion.relation == "dlopen" or theirs.folders[:1] != folders[:1]
+            preloads = (companion.name, *theirs.preloads) if must_preload else theirs.preloads
+            so_far = self.routes[library]
+            self.routes[library] = Route(so_far.folders + theirs.folders, so_far.preloads + preloads)
+        return self.routes[library]
+
+    def _require_library(self, library: str, provided: Provided) -> tuple[tuple[str, ...], Release]:
+        """Require the distribution. Return its folders, and the release that pip will then install."""
+        component = provided.component
+        if provided.folder and provided.distribution:
+            requirement = self._require(provided.distribution, provided.specifier, component, library)
+            majors = self._releases.majors_for(component, library) if component else []
+            major = majors[0] if len(majors) == 1 else None
+            return (provided.folder,), _installed_release(requirement, component, major)
+        assert component
+        release = self._release(component, library, provided.distribution)
+        distribution = component.distribution(release.major)
+        if distribution is None:
+            hint = "Use `--mode copy` or `--mode system`"
+            raise OptionError(f"no wheel of {component.stack.title} {release} holds `{library}`", hint=hint)
+        requirement = self._require(distribution, specifier_for(component, release, library), component, library)
+        folders = tuple(scheme.join(scheme.SITE, folder) for folder in component.folders(release.major))
+        return folders, _installed_release(requirement, component, release.major)
+
+    def _release(self, component: Component, library: str, named_distribution: str | None) -> Release:
+        """The release to require. A distribution that the user named may settle the major."""
+        majors = self._releases.majors_for(component, library)
+        named = [major for major in majors if canonical(named_distribution or "") in component.distributions([major])]
+        if len(named) == 1 and len(majors) > 1:
+            return Release(named[0])
+        return self._releases.definite_release(component, library, self._suppliers.requirements)
+
+    def _require(self, distribution: str, specifier: str, component: Component | None, library: str) -> Requirement:
+        """Return the requirement that installs a library, after adding it if there is none."""
+        if component is None:
+            return self._require_project(distribution, specifier, None)
+        self._require_kernels(component.stack, specifier, library)
+        present = requirement_on(component, self._releases.majors_for(component, library), self._requirements)
+        return present or self._require_project(distribution, specifier, component.stack)
+
+    def _require_project(self, distribution: str, specifier: str, stack: Stack | None) -> Requirement:
+        for present in self._requirements:
+            if canonical(present.name) == canonical(distribution):
+                return present
+        marker = stack.marker if stack else LINUX_MARKER
+        line = f"{distribution}{specifier}; {marker}" if marker else f"{distribution}{specifier}"
+        requirement = requirements.parse(line)
+        if requirement is None:
+            raise OptionError(f"the stack data gives the invalid requirement {line!r}")
+        self._requirements.append(requirement)
+        self.added_requirements[canonical(distribution)] = line
+        if stack and stack.link_hint:
+            self.hints.append(stack.link_hint)
+        return requirement
+
+    def _require_kernels(self, stack: Stack, specifier: str, library: str) -> None:
+        """AMD ships the kernel data for each GPU in a distribution of its own."""
+        if not (stack.gfx_distribution and self._suppliers.stacks.rules_for(library).data):
+            return
+        if not self._gfx:
+            self.hints.append(f"`{library}` needs kernels for each GPU; `--gfx` adds the requirements on them")
+        extras = {extra for one in self._requirements if one.name == stack.metapackage for extra in one.extras}
+        for target in self._gfx:
+            if not any(extra.endswith(target) for extra in extras):
+                self._require_project(str(fill(stack.gfx_distribution, gfx=target)), specifier, stack)
+
+    def _companions(self, library: str, provided: Provided, release: Release) -> Iterator[Need]:
+        """What a provided library opens, and another wheel supplies too."""
+        rules, choices = self._suppliers.stacks.rules_for(library), self._suppliers.choices
+        for template in rules.preload:
+            # A name with the minor in it may only be needed where the requirement admits no other minor.
+            name = fill(template, major=release.major, minor=release.minor)
+            if name and not choices.is_excluded(name):
+                yield Need(name, "dlopen", Reason.PROVIDED, provided=provided)
+        for name in for_major(rules.may_open, release.major) or ():
+            need = None if choices.is_excluded(name) else self._suppliers.find(Request(name, "optional"), ELSEWHERE)
+            if need and need.provided:
+                yield need
+
+
+def _installed_release(requirement: Requirement, component: Component | None, major: int | None) -> Release:
+    """What pip will install. The minor is known only for a component whose versions are those of its stack."""
+    if component is None or major is None or component.table.versions not in ("release", "release-or-later"):
+        return Release(major)
+    minors = admitted_minors(requirement.specifier, major)
+    if not minors:
+        raise OptionError(
+            f"the wheel links {component.stack.title} {major}, but requires `{requirement}`",
+            hint=f"Drop that with `--drop-requires {requirement.name}`, and the right one is added",
+        )
+    return Release(major, minors.pop() if len(minors) == 1 else None)

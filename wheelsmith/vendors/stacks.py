@@ -1,0 +1,99 @@
+"""Looks a library's name up in all the stacks."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Generic, TypeVar
+
+from wheelsmith.binary.names import file_name_of
+from wheelsmith.options.commands import STACK_OPTIONS, SupplierOptions
+from wheelsmith.options.globs import literal_start
+from wheelsmith.vendors.model import Component, Rules, Stack, for_major
+from wheelsmith.vendors.stack_file import load_stacks
+
+Value = TypeVar("Value")
+_NO_RULES = Rules()
+
+
+class _GlobIndex(Generic[Value]):
+    """Values by glob. Compiling some 200 globs would cost a small wheel more than all its other work."""
+
+    def __init__(self, entries: Iterable[tuple[Iterable[str], Value]]) -> None:
+        self._entries = [(literal_start(glob), glob, value) for globs, value in entries for glob in globs]
+        self._known: dict[str, list[Value]] = {}
+
+    def matching(self, name: str) -> list[Value]:
+        if name not in self._known:
+            self._known[name] = [
+                value for start, glob, value in self._entries if name.startswith(start) and fnmatchcase(name, glob)
+            ]
+        return self._known[name]
+
+
+class Stacks:
+    """All that is known about vendors' libraries. `chosen` are the stacks that the user named by an option."""
+
+    def __init__(self, stacks: Sequence[Stack], chosen: Sequence[Stack] = ()) -> None:
+        self.all, self.chosen = stacks, chosen
+        components = [component for stack in stacks for component in stack.components]
+        recognised = [one for one in components if one.stack in chosen or not one.table.only_when_chosen]
+        rules = [(glob, rules) for stack in stacks for glob, rules in stack.libraries.items()]
+        self._all_components = components
+        self._components = _GlobIndex((component.table.libraries, component) for component in recognised)
+        self._rules = _GlobIndex(([glob], one) for glob, one in rules)
+        self._plugins = _GlobIndex(([glob.replace("{abi}", "*") for glob in one.plugins], one) for _, one in rules)
+        self._drivers = _GlobIndex((stack.driver, stack) for stack in stacks)
+        self._one_per_process = _GlobIndex((stack.one_per_process, stack) for stack in stacks)
+
+    def component_of(self, library: str) -> Component | None:
+        matches = self._components.matching(file_name_of(library))
+        return matches[0] if matches else None
+
+    def rules_for(self, library: str) -> Rules:
+        """The rules of all the globs that match a library, together."""
+        matches = self._rules.matching(library)
+        if len(matches) < 2:
+            return matches[0] if matches else _NO_RULES
+        majors = {major for rules in matches for major in rules.may_open}
+        return Rules(
+            opens=_joined(rules.opens for rules in matches),
+            opens_if_named=_joined(rules.opens_if_named for rules in matches),
+            may_open={major: _joined(for_major(rules.may_open, major) or () for rules in matches) for major in majors},
+            plugins=_joined(rules.plugins for rules in matches),
+            preload=_joined(rules.preload for rules in matches),
+            loads=_joined(rules.loads for rules in matches),
+            data=_joined(rules.data for rules in matches),
+        )
+
+    def knows_distribution(self, project: str) -> bool:
+        return any(component.is_shipped_as(project) for component in self._all_components)
+
+    def is_driver(self, library: str) -> bool:
+        return bool(self._drivers.matching(library))
+
+    def is_one_per_process(self, library: str) -> bool:
+        return bool(self._one_per_process.matching(library))
+
+    def is_plugin(self, library: str) -> bool:
+        return bool(self._plugins.matching(library))
+
+    def is_unmodified(self, library: str) -> bool:
+        """Whether the vendor's licence allows the file to be passed on only as it is."""
+        component = self.component_of(library)
+        return component is not None and component.table.unmodified
+
+
+def chosen_stacks(options: SupplierOptions) -> Stacks:
+    """The built-in stacks and those of `--stack`, with the ones marked that `--cuda` and its like choose."""
+    stacks = load_stacks(options.stack)
+    chosen = [stack for stack in stacks if choice_for(stack, options) not in (None, False)]
+    return Stacks(stacks, chosen)
+
+
+def choice_for(stack: Stack, options: SupplierOptions) -> str | bool | None:
+    """The value of the option that bears a stack's name, if there is such an option."""
+    choice: str | bool | None = getattr(options, stack.name) if stack.name in STACK_OPTIONS else None
+    return choice
+
+
+def _joined(lists: Iterable[tuple[Value, ...]]) -> tuple[Value, ...]:
+    return tuple(item for items in lists for item in items)
