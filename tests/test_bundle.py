@@ -27,13 +27,16 @@ def test_the_wheel_runs_on_its_own_copy(built):
     assert dynamic(result) == {"needed": [name], "soname": "ext.so", "rpath": "$ORIGIN/../demo.libs", "runpath": None}
     assert result.copied[0].reason == "needed by demo/ext.so"
     environment = Environment(result)
-    assert (environment.call(), environment.loaded) == (42, [f"demo.libs/{name}", "demo/ext.so"])
+    assert environment.call() == 42
+    assert environment.loaded == [f"demo.libs/{name}", "demo/ext.so"]
 
 
 def test_a_second_run_changes_nothing(built):
     first = bundle(built)
     second = bundle(first.path, wheel_dir="again")
-    assert (second.path.read_bytes(), second.changes, second.copied) == (first.path.read_bytes(), (), ())
+    assert second.path.read_bytes() == first.path.read_bytes()
+    assert second.changes == ()
+    assert second.copied == ()
 
 
 def test_the_copy_beats_ld_library_path_even_past_a_runpath(dep):
@@ -68,7 +71,8 @@ def test_a_given_source_beats_the_stale_runpath(built, dep, kind):
     wheel = make_wheel("wheels", {"x/lib/libdep.so.1": newer}, name="x")
     source = {"folder": newer.parent, "tree": "other", "wheel": wheel, "folder of wheels": "wheels"}[kind]
     result = bundle(built, sources=source)
-    assert (result.copied[0].shadowed, Environment(result).call()) == ((str(dep),), 8)
+    assert result.copied[0].shadowed == (str(dep),)
+    assert Environment(result).call() == 8
 
 
 def test_the_suffix_covers_the_whole_closure_with_cycles():
@@ -88,7 +92,8 @@ def test_the_suffix_covers_the_whole_closure_with_cycles():
 )
 def test_a_library_in_the_wheel_is_used_not_copied(dep, member):
     result = bundle(linked(dep, source=CALLS_DEP, runpath=dep.parent, files={member: dep}))
-    assert (result.copied, Environment(result).call()) == ((), 42)
+    assert result.copied == ()
+    assert Environment(result).call() == 42
 
 
 def test_origin_entries_stay_and_all_others_go(dep):
@@ -124,7 +129,8 @@ def test_needed_soname_and_file_name_may_all_differ(tmp_path):
     library(odd, soname="do_not_link_against_this")
     assert str(no_soname) in dynamic(wheel)["needed"]
     result = bundle(wheel, sources="host")
-    assert (len(result.copied), Environment(result).call()) == (2, 42)
+    assert len(result.copied) == 2
+    assert Environment(result).call() == 42
 
 
 def test_extra_names_are_forwarders_not_copies():
@@ -133,7 +139,8 @@ def test_extra_names_are_forwarders_not_copies():
         Path("host", name).symlink_to(real.name)
     source = opening("by_name", "libdep.so", "dep") + "int dep(void); int ext(void) { dep(); return by_name(); }"
     result = bundle(linked(real, source=source), sources="host", include="libdep.so*")
-    assert (len(result.copied), Environment(result).call()) == (1, 2)
+    assert len(result.copied) == 1
+    assert Environment(result).call() == 2
 
 
 @pytest.mark.parametrize("pattern", ["libplug.so", "libpl*", "host/libplug.so", "host/libp*.so"])
@@ -141,7 +148,8 @@ def test_an_included_library_keeps_its_name_and_brings_its_needs(dep, pattern):
     library("host/libplug.so", calling("plug", "dep"), dep)
     result = bundle(linked(source=opening("ext", "libplug.so", "plug")), sources="host", include=pattern)
     assert bundle(result.path, wheel_dir="again", include="libplug.so").path.read_bytes() == result.path.read_bytes()
-    assert (copied(result)[1], Environment(result).call()) == ("libplug.so", 42)
+    assert copied(result)[1] == "libplug.so"
+    assert Environment(result).call() == 42
 
 
 def test_including_makes_a_pure_wheel_a_platform_wheel(pure, dep):
@@ -210,7 +218,9 @@ def test_nothing_from_the_wheel_is_run(dep, tmp_path):
 
 def test_libpython_is_dropped_not_copied():
     result = bundle(linked(library("host/libpython3.12.so.1.0")), sources="host")
-    assert (result.copied, dynamic(result)["needed"], Environment(result).call()) == ((), [], 1)
+    assert result.copied == ()
+    assert dynamic(result)["needed"] == []
+    assert Environment(result).call() == 1
 
 
 def test_device_code_and_other_architectures_are_data(dep):
@@ -228,7 +238,8 @@ def test_an_executable_stack_and_a_fips_checksum_are_pointed_out():
     dep = library("host/libcrypto.so.3", "", "-Wl,-z,execstack")
     write("host/.libcrypto.so.3.hmac", "00")
     warnings = " ".join(bundle(linked(dep), sources="host", defects=["executable-stack"]).warnings)
-    assert "--clear-execstack" in warnings and "FIPS" in warnings
+    assert "--clear-execstack" in warnings
+    assert "FIPS" in warnings
 
 
 def test_the_sbom_lists_each_copy_with_hash_and_origin(dep, tmp_path):
@@ -239,7 +250,8 @@ def test_the_sbom_lists_each_copy_with_hash_and_origin(dep, tmp_path):
     sbom = json.loads(text)
     (component,) = sbom["components"]
     assert component["hashes"][0]["content"] == hashlib.sha256(members[component["bom-ref"]]).hexdigest()
-    assert (component["purl"], sbom["metadata"]["component"]["purl"]) == ("pkg:pypi/x@2.5", "pkg:pypi/demo@3")
+    assert component["purl"] == "pkg:pypi/x@2.5"
+    assert sbom["metadata"]["component"]["purl"] == "pkg:pypi/demo@3"
     assert hashlib.sha256(dep.read_bytes()).hexdigest().encode() in text
     assert str(tmp_path).encode() not in text
     assert members["demo-3.dist-info/licenses/bundled/x/LICENSE.txt"] == b"terms"
@@ -272,7 +284,9 @@ def test_a_later_addition_uses_the_copy_that_the_wheel_has(dep):
     plugin = library("host/libplug.so", calling("plug", "dep"), dep)
     first = bundle(linked(dep, source=opening("ext", "libplug.so", "plug")), sources="host")
     second = bundle(first.path, include=plugin, build=1)
-    assert (copied(second), second.changes[1:], Environment(second).call()) == (["libplug.so"], (), 42)
+    assert copied(second) == ["libplug.so"]
+    assert second.changes[1:] == ()
+    assert Environment(second).call() == 42
 
 
 def test_of_two_libraries_in_the_wheel_the_loaders_choice_stays():
@@ -283,7 +297,8 @@ def test_of_two_libraries_in_the_wheel_the_loaders_choice_stays():
     files["demo/libmid.so"] = mid = library("build/libmid.so", calling("mid", "leaf"), "build/z/libleaf.so")
     result = bundle(linked(mid, source=calling("ext", "mid"), files=files, rpath="$ORIGIN:$ORIGIN/z"))
     assert "nearest of several" in bundle(linked(mid, files=files, rpath="$ORIGIN"), wheel_dir="guess").warnings[0]
-    assert (result.warnings, Environment(result).call()) == ((), 42)
+    assert result.warnings == ()
+    assert Environment(result).call() == 42
 
 
 def test_each_file_gets_the_library_that_its_own_path_led_to(tmp_path):

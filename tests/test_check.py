@@ -185,7 +185,8 @@ def test_tags_that_the_binaries_contradict():
 def test_pypis_rules(options, text):
     wheel = make_wheel("dist", **ANY | options)
     (finding,) = wheelsmith.check(wheel, pypi=True).findings
-    assert (text in finding.message, codes(wheel)) == (True, [])
+    assert text in finding.message
+    assert codes(wheel) == []
 
 
 def test_the_size_finding_names_the_largest_members():

@@ -36,8 +36,10 @@ def on_terminal(*arguments, bar_after=1000, **variables):
 
 def test_stdout_holds_only_the_paths(built):
     done = cli("bundle", built, "-w", "out")
-    assert (done.returncode, done.stdout) == (0, f"{next(Path('out').iterdir())}\n")
-    assert "libdep-" in done.stderr and "\x1b" not in done.stderr
+    assert done.returncode == 0
+    assert done.stdout == f"{next(Path('out').iterdir())}\n"
+    assert "libdep-" in done.stderr
+    assert "\x1b" not in done.stderr
     assert cli("bundle", built, "-q").stderr == ""
     assert "needed by demo/ext.so" in cli("bundle", built, "-v").stderr
 
@@ -45,7 +47,9 @@ def test_stdout_holds_only_the_paths(built):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_json_is_one_versioned_document(command, built):
     document = json.loads(cli(command, built, *[built] * (command == "diff"), "--json").stdout)
-    assert (document["format"], document["command"], len(document["results"])) == (1, command, 1)
+    assert document["format"] == 1
+    assert document["command"] == command
+    assert len(document["results"]) == 1
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -53,7 +57,8 @@ def test_help_has_every_option_and_examples(command):
     text = cli(command, "--help", env={"COLUMNS": "80"}).stdout
     assert "<" not in text + cli("--help").stdout
     options = COMMANDS[command].declared()
-    assert all(option.flags[-1] in text for option in options.values()) and f"wheelsmith {command} " in text
+    assert all(option.flags[-1] in text for option in options.values())
+    assert f"wheelsmith {command} " in text
     assert options.keys() <= inspect.signature(getattr(wheelsmith, command)).parameters.keys()
 
 
@@ -71,9 +76,14 @@ def test_a_failure_is_one_error_and_no_output(make, arguments, text):
     wheel = make()
     before = wheel.read_bytes()
     done = cli("bundle", wheel, *arguments)
-    assert (done.returncode, done.stdout, done.stderr.count("error:"), text in done.stderr) == (1, "", 1, True)
-    assert done.stderr.startswith(f"error: Cannot bundle `{wheel.name}`\n  cause: ") and "\nhint: " in done.stderr
-    assert (Path("wheelhouse").exists(), wheel.read_bytes()) == (False, before)
+    assert done.returncode == 1
+    assert done.stdout == ""
+    assert done.stderr.count("error:") == 1
+    assert text in done.stderr
+    assert done.stderr.startswith(f"error: Cannot bundle `{wheel.name}`\n  cause: ")
+    assert "\nhint: " in done.stderr
+    assert not Path("wheelhouse").exists()
+    assert wheel.read_bytes() == before
 
 
 def test_exit_codes(pure, built):
@@ -113,7 +123,8 @@ def test_the_library_is_silent_and_reports_progress(built, capfd):
     events = []
     result = wheelsmith.bundle(str(built), progress=events.append)
     assert capfd.readouterr() == ("", "")
-    assert {event.label.split()[0] for event in events} == {"Reading", "Writing"} and events[-1].done > 0
+    assert {event.label.split()[0] for event in events} == {"Reading", "Writing"}
+    assert events[-1].done > 0
     with pytest.raises(AttributeError):
         result.version = "2"
     with pytest.raises(UsageError, match="no option `wheeldir`"):
@@ -123,7 +134,9 @@ def test_the_library_is_silent_and_reports_progress(built, capfd):
 def test_a_dry_run_shows_the_plan_and_writes_nothing(built):
     done = cli("bundle", built, "--dry-run", "--remove-input")
     assert "+ RPATH: $ORIGIN/../demo.libs" in done.stderr
-    assert (built.exists(), Path("wheelhouse").exists(), done.stdout) == (True, False, cli("bundle", built).stdout)
+    assert built.exists()
+    assert not Path("wheelhouse").exists()
+    assert done.stdout == cli("bundle", built).stdout
 
 
 def test_an_input_is_replaced_or_removed_only_when_asked(pure):
@@ -188,7 +201,8 @@ def test_an_error_says_where_an_untyped_value_came_from(built, monkeypatch):
 
 def test_a_full_standard_output(pure):
     done = subprocess.run(f"wheelsmith check {pure} >/dev/full", shell=True, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (1, "error: Cannot print the result: No space left on device\n")
+    assert done.returncode == 1
+    assert done.stderr == "error: Cannot print the result: No space left on device\n"
 
 
 @pytest.mark.parametrize(

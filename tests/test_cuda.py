@@ -63,7 +63,8 @@ def test_auditwheels_nvrtc_wheel_fails_the_check(nvrtc, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(nvrtc))
     run("auditwheel", "repair", "-z", "0", example.build_wheel(Path("build"), nvrtc))
     (error,) = wheelsmith.check(next(Path("wheelhouse").iterdir())).findings
-    assert (error.code, "`libnvrtc-builtins.so.13.0`" in error.message) == ("missing-companion", True)
+    assert error.code == "missing-companion"
+    assert "`libnvrtc-builtins.so.13.0`" in error.message
 
 
 @pytest.mark.parametrize(("cuda", "wheel"), [("13.0", vendor.NVRTC_13), ("cu128", vendor.NVRTC_12)])
@@ -71,7 +72,8 @@ def test_link_mode_with_real_nvrtc(cuda, wheel):
     nvidia = vendor.wheel_of(wheel)
     built = example.build_wheel(Path("dist"), vendor.unpack_libraries(nvidia, Path("host")))
     result = bundle(built, cuda=cuda, mode="link")
-    assert (result.copied, requirements(result)) == ((), [f"{wheel.rpartition('.')[0]}.*{LINUX}"])
+    assert result.copied == ()
+    assert requirements(result) == [f"{wheel.rpartition('.')[0]}.*{LINUX}"]
     environment = Environment(result, options=["--no-index", "--find-links", nvidia.parent])
     loaded = run(environment.python, "-c", example.USE, env={}).partition("Loaded:")[2].split()
     assert [path.startswith(f"{environment.site}/nvidia/") for path in loaded] == [True, True]
@@ -92,7 +94,8 @@ def test_only_the_builtins_that_nvrtc_names_will_do(nowhere):
 
 def test_a_new_minor_just_works():
     result = bundle(linked(model_nvrtc("host", "13.27"), source=calling("ext", "nvrtc")), sources="host", cuda="13.27")
-    assert (result.warnings, Environment(result).call()) == ((), 42)
+    assert result.warnings == ()
+    assert Environment(result).call() == 42
 
 
 def test_cudnn_brings_all_its_parts(nowhere):
@@ -120,7 +123,8 @@ def test_an_unmodified_library_with_a_useless_runpath_still_finds_its_needs(dep)
     original = cusparse.read_bytes()
     result = bundle(linked(cusparse, source=calling("ext", "sparse")), sources="host", strip=True)
     assert members_of(result.path)["demo.libs/libcusparse.so.12"] == original
-    assert (codes(result.path), Environment(result).call()) == ([], 43)
+    assert codes(result.path) == []
+    assert Environment(result).call() == 43
 
 
 def test_an_optional_plugins_needs_are_the_users():
@@ -145,7 +149,8 @@ def test_spellings_of_the_version_and_the_toolkits_layout(cuda, monkeypatch):
     library("cuda/extras/CUPTI/lib64/libcupti.so.13")
     monkeypatch.setenv("CUDA_HOME", "cuda")
     result = bundle(linked(real, "cuda/extras/CUPTI/lib64/libcupti.so.13", source=calling("ext", "rt")), cuda=cuda)
-    assert (copied(result), Environment(result).call()) == (["libcudart.so.13", "libcupti.so.13"], 42)
+    assert copied(result) == ["libcudart.so.13", "libcupti.so.13"]
+    assert Environment(result).call() == 42
 
 
 @pytest.mark.parametrize(
@@ -175,7 +180,8 @@ def test_auto_reads_the_toolkit(file, text, monkeypatch):
 def test_a_hint_says_how_to_drop_redundant_requirements():
     wheel = needing("libcudart.so.13", requires=["cuda-toolkit[cudart]==13.0.3", "numpy"])
     result = bundle(wheel, sources="host")
-    assert (len(requirements(result)), "--drop-requires cuda-toolkit" in result.hints[0]) == (2, True)
+    assert len(requirements(result)) == 2
+    assert "--drop-requires cuda-toolkit" in result.hints[0]
     assert bundle(wheel, sources="host", drop_requires="cuda-toolkit").hints == ()
 
 
@@ -244,9 +250,11 @@ def test_link_mode_takes_folder_and_version_from_a_given_wheel():
 def test_system_mode_keeps_the_paths_that_lead_to_the_stack(dep):
     path = "/home/ci/lib:/usr/local/cuda-13.0/lib64:/usr/local/cuda/lib64/stubs"
     result = bundle(linked(library("host/libcublas.so.13"), dep, runpath=path), mode="system", sources="host")
-    assert (len(result.copied), requirements(result)) == (1, [])
+    assert len(result.copied) == 1
+    assert requirements(result) == []
     assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:/usr/local/cuda-13.0/lib64"
-    assert (codes(result.path, mode="system"), "missing-library" in codes(result.path)) == ([], True)
+    assert codes(result.path, mode="system") == []
+    assert "missing-library" in codes(result.path)
 
 
 def vendor_nccl(folder, major, version="2.1"):
@@ -292,7 +300,8 @@ def test_fetch_uses_pips_settings_and_the_wheels_own_pins(monkeypatch):
 def test_a_renamed_copy_in_the_wheel_does_not_displace_the_vendors():
     cudart = library("host/libcudart.so.13")
     result = bundle(linked(cudart, files={"demo.libs/libcudart.faf08d9a.so.13": cudart}), mode="link")
-    assert (dynamic(result)["needed"], len(requirements(result))) == (["libcudart.so.13"], 1)
+    assert dynamic(result)["needed"] == ["libcudart.so.13"]
+    assert len(requirements(result)) == 1
 
 
 def test_releases_that_disagree():
@@ -325,4 +334,5 @@ def test_the_projects_own_library_may_have_a_name_like_nvidias(dep):
 
 def test_including_in_link_mode_adds_path_and_requirement():
     result = bundle(linked(), cuda="13.0", mode="link", include="libcudart.so.13")
-    assert (dynamic(result)["rpath"], len(requirements(result))) == ("$ORIGIN/../nvidia/cu13/lib", 1)
+    assert dynamic(result)["rpath"] == "$ORIGIN/../nvidia/cu13/lib"
+    assert len(requirements(result)) == 1

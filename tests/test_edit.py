@@ -13,7 +13,8 @@ def test_a_hotfix_adds_one_library(built, dep):
     options = {"set_rpath": "*.so*=$ORIGIN/lib", "replace_needed": "libdep.so.1=libfixed.so", "build": 1}
     result = edit(built, add={dep: "demo/lib/libfixed.so"}, **options)
     assert dynamic(result, "demo/lib/libfixed.so")["rpath"] == "$ORIGIN/lib"
-    assert (result.path.name, Environment(result).call()) == ("demo-1.0-1-py3-none-linux_x86_64.whl", 42)
+    assert result.path.name == "demo-1.0-1-py3-none-linux_x86_64.whl"
+    assert Environment(result).call() == 42
 
 
 def test_replacing_a_need_also_renames_its_symbol_versions(dep):
@@ -44,11 +45,9 @@ def test_adding_and_removing_files_and_folders(pure):
 def test_removing_an_rpath_and_an_executable_stack():
     wheel = linked("-Wl,-z,execstack", runpath="/build")
     result = edit(wheel, set_rpath="ext.so=", clear_execstack="*")
-    assert (codes(wheel), codes(result.path), Environment(result).call()) == (
-        ["executable-stack", "unsafe-rpath"],
-        [],
-        1,
-    )
+    assert codes(wheel) == ["executable-stack", "unsafe-rpath"]
+    assert codes(result.path) == []
+    assert Environment(result).call() == 1
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,8 @@ def test_a_big_endian_64_bit_library():
     run("s390x-linux-gnu-ld", "-shared", "-o", "lib.so", "empty.o")
     change_elf("lib.so", soname="libnew.so", rpath=("$ORIGIN",), needed=("libother.so",))
     assert dynamic("lib.so") == {"needed": ["libother.so"], "soname": "libnew.so", "rpath": "$ORIGIN", "runpath": None}
-    assert (elf_facts("lib.so").architecture, elf_facts("lib.so").imports.unversioned) == ("s390x", ("outside",))
+    assert elf_facts("lib.so").architecture == "s390x"
+    assert elf_facts("lib.so").imports.unversioned == ("outside",)
 
 
 @pytest.mark.parametrize(
@@ -289,7 +290,9 @@ def test_no_new_string_means_no_new_segment_and_no_change_no_write():
     size, links = path.stat().st_size, elf_facts(path).links
     assert plan_edit(Memory(path.read_bytes()), Edit(links, {})).parts == [range(size)]
     change_elf(path, rpath=("$ORIGIN",), runpath=None)
-    assert (path.stat().st_size, dynamic(path)["rpath"], dynamic(path)["runpath"]) == (size, "$ORIGIN", None)
+    assert path.stat().st_size == size
+    assert dynamic(path)["rpath"] == "$ORIGIN"
+    assert dynamic(path)["runpath"] is None
 
 
 def test_a_payload_at_the_end_is_not_buried():

@@ -48,7 +48,8 @@ def test_a_signal_during_the_write(large, number):
         assert process.communicate() == (b"", b"")
     killed = number == signal.SIGKILL
     assert process.returncode == (-number if killed else 128 + number)
-    assert ([path.suffix for path in Path("wheelhouse").iterdir()], large.read_bytes()) == ([".part"] * killed, before)
+    assert [path.suffix for path in Path("wheelhouse").iterdir()] == [".part"] * killed
+    assert large.read_bytes() == before
 
 
 def test_an_interrupt_stops_the_workers_at_their_next_chunk(large):
@@ -62,7 +63,8 @@ def test_an_interrupt_stops_the_workers_at_their_next_chunk(large):
 
     with pytest.raises(KeyboardInterrupt):
         wheelsmith.edit(large, add="huge=demo/huge", progress=interrupt)
-    assert (max(seen) < 1 << 28, list(Path("wheelhouse").iterdir())) == (True, [])
+    assert max(seen) < 1 << 28
+    assert list(Path("wheelhouse").iterdir()) == []
 
 
 def test_a_full_disk(large, pure):
@@ -72,8 +74,12 @@ def test_a_full_disk(large, pure):
     other = make_wheel("dist", name="aaa", tag="py3-none-any")
     big = make_wheel("dist", {"big/data": random.Random(0).randbytes(3_000_000)}, name="big", tag="py3-none-any")
     done = cli("retag", other, big, "--remove-input", preexec_fn=limit_files)
-    assert (done.returncode, "error: Cannot write" in done.stderr, "File too large" in done.stderr) == (1, True, True)
-    assert (list(Path("wheelhouse").iterdir()), other.exists(), big.exists()) == ([], True, True)
+    assert done.returncode == 1
+    assert "error: Cannot write" in done.stderr
+    assert "File too large" in done.stderr
+    assert list(Path("wheelhouse").iterdir()) == []
+    assert other.exists()
+    assert big.exists()
 
 
 def test_a_folder_that_cannot_be_written(pure):
@@ -95,7 +101,8 @@ def test_a_failed_rename_puts_back_what_was_there(monkeypatch):
     monkeypatch.setattr(Path, "replace", failing)
     with pytest.raises(FileError):
         wheelsmith.retag(wheels, remove_input=True)
-    assert (list(Path("wheelhouse").iterdir()), earlier.read_text()) == ([earlier], "earlier")
+    assert list(Path("wheelhouse").iterdir()) == [earlier]
+    assert earlier.read_text() == "earlier"
     assert all(wheel.exists() for wheel in wheels)
 
 
@@ -194,7 +201,8 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(make):
     wheel = make()
     for command in ("bundle", "inspect", "check"):
         done = cli(command, wheel, "-j", "2", preexec_fn=capped)
-        assert (done.returncode, "over the limit of" in done.stdout + done.stderr) == (1, True), done.stderr
+        assert done.returncode == 1, done.stderr
+        assert "over the limit of" in done.stdout + done.stderr, done.stderr
     refused(LimitError, "limit", wheelsmith.bundle, wheel)
 
 

@@ -141,10 +141,8 @@ def test_pins_within_a_set_follow():
 def test_a_new_name_reaches_the_wheels_requirements_on_itself():
     wheel = make_wheel("dist", {"demo-1.0.data/data/x": ""}, requires=['demo[a]; extra == "all"'], **ANY)
     result = retag(wheel, name="Demo.Nightly")
-    assert (result.path.name, requirements(result)) == (
-        "demo_nightly-1.0-py3-none-any.whl",
-        ['Demo.Nightly[a]; extra == "all"'],
-    )
+    assert result.path.name == "demo_nightly-1.0-py3-none-any.whl"
+    assert requirements(result) == ['Demo.Nightly[a]; extra == "all"']
     assert "demo_nightly-1.0.data/data/x" in members_of(result.path)
 
 
@@ -229,12 +227,14 @@ def test_any_file_name_works_and_the_output_is_normal(filename):
 def test_two_versions_are_an_error_until_one_is_given():
     wheel = make_wheel("dist", filename="demo-2.0-py3-none-any.whl", **ANY)
     refused(InvalidWheelError, "says 2.0, but METADATA says 1.0", wheelsmith.retag, wheel)
-    assert (codes(wheel), retag(wheel, version="2.0").version) == (["identity"], "2.0")
+    assert codes(wheel) == ["identity"]
+    assert retag(wheel, version="2.0").version == "2.0"
 
 
 def test_folders_with_an_old_version_are_renamed():
     wheel = make_wheel("dist", {"demo-0.9.data/scripts/x": ""}, dist_info="demo-0.9.dist-info", **ANY)
-    assert (codes(wheel), "demo-1.0.data/scripts/x" in members_of(retag(wheel).path)) == (["identity"] * 2, True)
+    assert codes(wheel) == ["identity"] * 2
+    assert "demo-1.0.data/scripts/x" in members_of(retag(wheel).path)
 
 
 @pytest.mark.parametrize(
@@ -262,14 +262,17 @@ STALE = {
 def test_a_stale_record_is_mended_with_a_warning(fault):
     wheel = make_wheel("dist", {"demo/a,b.py": "x"}, record=STALE[fault], **ANY)
     (warning,) = retag(wheel).warnings
-    assert (fault.strip() in warning, "demo/a,b.py" in warning, codes(wheel)) == (True, True, ["record"])
+    assert fault.strip() in warning
+    assert "demo/a,b.py" in warning
+    assert codes(wheel) == ["record"]
     trusted = wheelsmith.retag(wheel, no_verify=True)
     assert codes(trusted.path) == ["record"] * (fault == "wrong hash")
 
 
 def test_a_missing_record_is_made(pure):
     rewrite(pure, lambda entry, data: [] if entry.filename.endswith("RECORD") else [(entry, data)])
-    assert (codes(pure), retag(pure).warnings) == (["record"], ("RECORD is missing: mended",))
+    assert codes(pure) == ["record"]
+    assert retag(pure).warnings == ("RECORD is missing: mended",)
 
 
 def test_records_oddities():
@@ -283,7 +286,9 @@ def test_records_oddities():
     )
     result = retag(wheel, version="2")
     members = members_of(result.path)
-    assert (codes(wheel), len(result.warnings), "demo-2.dist-info/RECORD.jws" in members) == ([], 1, False)
+    assert codes(wheel) == []
+    assert len(result.warnings) == 1
+    assert "demo-2.dist-info/RECORD.jws" not in members
     assert all(members[name] == text.encode() for name, text in vendored.items())
 
 
@@ -360,7 +365,8 @@ def test_any_retag_leaves_the_rest_alone_and_can_be_undone(files, old, new, name
     back = retag(
         there.path, version=old, name="demo", python_tag="py3", platform_tag="any", build="", wheel_dir=folder / "back"
     )
-    assert (back.path.name, members_of(back.path)) == (wheel.name, members_of(wheel))
+    assert back.path.name == wheel.name
+    assert members_of(back.path) == members_of(wheel)
 
 
 def test_wheel_unpack_accepts_a_retagged_wheel(pure):

@@ -28,7 +28,8 @@ def test_each_library_is_marked_with_its_supplier(mixed):
         ("libgone.so", "needed", "missing"),
         ("libc.so.6", "needed", "system"),
     }
-    assert (report.best_tag, "@GLIBC_2.34" in report.best_tag_reason) == ("manylinux_2_34_x86_64", True)
+    assert report.best_tag == "manylinux_2_34_x86_64"
+    assert "@GLIBC_2.34" in report.best_tag_reason
     assert sum(share.files for share in report.sizes) == report.members == 7
 
 
@@ -53,11 +54,13 @@ def test_the_graph(mixed):
 
 def test_a_single_file_is_resolved_on_this_host(built, dep):
     need = wheelsmith.inspect("build/ext.so").binaries[0].dependencies[0]
-    assert (need.supplier, need.target) == ("host", str(dep))
+    assert need.supplier == "host"
+    assert need.target == str(dep)
 
 
 def test_pure_and_damaged_wheels(built, pure):
-    assert (wheelsmith.inspect(pure).best_tag, cli("inspect", pure).returncode) == (None, 0)
+    assert wheelsmith.inspect(pure).best_tag is None
+    assert cli("inspect", pure).returncode == 0
     assert "damaged" in wheelsmith.inspect(damage(built, "demo/ext.so")).warnings[0]
 
 
@@ -68,7 +71,8 @@ def test_diff_shows_that_a_retag_changed_nothing_else():
         ("Version", "1.0", "2"), ("Requires-Dist", "a>1", "a>2"), ("Tag", "py3-none-any", "py311-none-any"),
     ]  # fmt: skip
     assert [member.member for member in difference.members] == ["demo-2.dist-info/METADATA", "demo-2.dist-info/WHEEL"]
-    assert (difference.unchanged_members, wheelsmith.diff(wheel, retag(wheel).path).identical) == (2, True)
+    assert difference.unchanged_members == 2
+    assert wheelsmith.diff(wheel, retag(wheel).path).identical is True
 
 
 def test_diff_shows_links_members_and_gpu_targets(built):
@@ -85,4 +89,5 @@ def test_diff_shows_links_members_and_gpu_targets(built):
         "~ execute bits: 000 -> 111",
     ):
         assert f"  {line}\n" in done.stdout
-    assert (done.returncode, cli("diff", "--exit-code", old, new).returncode) == (0, 1)
+    assert done.returncode == 0
+    assert cli("diff", "--exit-code", old, new).returncode == 1

@@ -84,7 +84,9 @@ def test_bare_names_reach_the_one_copy():
         + "int hsa(void), rccl(void); int ext(void) { hsa(); rccl(); return bare(); }"
     )
     result = bundle(linked(hsa, rccl, source=source), sources="host")
-    assert (len(result.copied), codes(result.path), Environment(result).call()) == (3, [], 3)
+    assert len(result.copied) == 3
+    assert codes(result.path) == []
+    assert Environment(result).call() == 3
 
 
 def test_debians_real_hip_is_bundled_and_loads():
@@ -133,7 +135,8 @@ def test_xpu_in_link_and_copy_mode(monkeypatch):
         "libur_adapter_opencl.so.0",
         "libur_loader.so.0",
     ]
-    assert (requirements(link), dynamic(link)["rpath"]) == ([f"intel-sycl-rt>=2025,<2026{LINUX}"], "$ORIGIN/../../..")
+    assert requirements(link) == [f"intel-sycl-rt>=2025,<2026{LINUX}"]
+    assert dynamic(link)["rpath"] == "$ORIGIN/../../.."
     assert Environment(copy).call() == Environment(link, intel).call() == 42
 
 
@@ -161,7 +164,8 @@ def test_a_stack_file_adds_a_vendor():
     wheel = linked(library("host/libacme.so", opening("acme", "libacme_jit.so", "jit")), source=calling("ext", "acme"))
     assert requirements(bundle(wheel, stack=stack, mode="link")) == [f"acme-runtime>=3{LINUX}"]
     result = bundle(wheel, stack=stack, sources="host")
-    assert (copied(result), Environment(result).call()) == (["libacme.so", "libacme_jit.so", "one"], 42)
+    assert copied(result) == ["libacme.so", "libacme_jit.so", "one"]
+    assert Environment(result).call() == 42
 
 
 def test_a_stack_file_adds_a_major_and_moves_a_library():

@@ -73,7 +73,8 @@ def test_the_libc_comes_from_the_whole_closure():
     for compiler, expected in (("gcc", "manylinux"), ("musl-gcc", "musllinux")):
         dep = library("host/libdep.so", MEMCPY, compiler=compiler)
         result = bundle(linked("-nostdlib", dep), sources="host")
-        assert (len(result.copied), platforms(result)[0].startswith(expected)) == (1, True)
+        assert len(result.copied) == 1
+        assert platforms(result)[0].startswith(expected)
 
 
 def test_an_excluded_library_is_outside_the_verdict():
@@ -188,7 +189,8 @@ def test_debians_libraries_come_with_their_package_and_licence():
     assert b'"pkg:deb/' in members["demo-1.0.dist-info/sboms/wheelsmith.cdx.json"]
     assert "demo-1.0.dist-info/licenses/bundled/libxml2/copyright" in members
     environment = Environment(result)
-    assert (environment.call() > 0, len(environment.loaded)) == (True, len(copied(result)) + 1)
+    assert environment.call() > 0
+    assert len(environment.loaded) == len(copied(result)) + 1
     assert dynamic(result)["needed"][0].startswith("libxslt-")
 
 
@@ -196,7 +198,8 @@ def test_a_helper_for_another_libc_is_data():
     need("musl-gcc")
     helper = native.compile_c("helper", "int main(){}", compiler="musl-gcc")
     result = bundle(linked(source=MEMCPY, files={"demo/helper": helper, "demo/two.so": library("two.so")}))
-    assert ("manylinux_2_17_x86_64" in platforms(result), "`demo/helper`" in result.warnings[0]) == (True, True)
+    assert "manylinux_2_17_x86_64" in platforms(result)
+    assert "`demo/helper`" in result.warnings[0]
 
 
 def test_a_module_that_needs_nothing_is_for_the_libc_in_its_name():

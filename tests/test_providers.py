@@ -18,7 +18,8 @@ def core(dep):
 
 def test_a_providers_wheel_gives_path_and_requirement(built, core):
     result = bundle(built, provided_by=core)
-    assert (result.copied, requirements(result)) == ((), [f"core>=2.0{LINUX}"])
+    assert result.copied == ()
+    assert requirements(result) == [f"core>=2.0{LINUX}"]
     assert Environment(result, options=["--no-index", "--find-links", "wheels"]).call() == 42
 
 
@@ -59,22 +60,22 @@ def test_torch_provides_its_own_libraries_with_no_option():
     torch = make_wheel("wheels", {"torch/lib/libc10.so": c10}, name="torch")
     extras = library("host/libgomp.so.1"), library("host/libtorchaudio.so")
     result = bundle(linked(c10, *extras, source=calling("ext", "c10")), sources="host")
-    assert (copied(result)[0], copied(result)[1][:14], requirements(result)) == (
-        "libgomp.so.1",
-        "libtorchaudio-",
-        [f"torch{LINUX}"],
-    )
+    assert copied(result)[0] == "libgomp.so.1"
+    assert copied(result)[1][:14] == "libtorchaudio-"
+    assert requirements(result) == [f"torch{LINUX}"]
     assert Environment(result, torch).call() == 42
 
 
 def test_elsewhere_libgomp_gets_a_suffix_and_a_hint():
     result = bundle(linked(library("host/libgomp.so.1")), sources="host")
-    assert (copied(result)[0].startswith("libgomp-"), "--keep-name" in result.hints[0]) == (True, True)
+    assert copied(result)[0].startswith("libgomp-")
+    assert "--keep-name" in result.hints[0]
 
 
 def test_torch_does_not_require_itself():
     result = bundle(linked(library("host/libc10.so"), name="torch"), sources="host")
-    assert (copied(result), requirements(result)) == (["libc10.so"], [])
+    assert copied(result) == ["libc10.so"]
+    assert requirements(result) == []
 
 
 def test_a_nightly_pinned_to_torch_in_one_pass():
@@ -83,5 +84,6 @@ def test_a_nightly_pinned_to_torch_in_one_pass():
     wheel = linked(*needs, name="vllm", version="0.36.0", requires=["torch==2.8.0", "torchaudio"])
     excluded = ["libc10*", "libtorch*", "libcu*", "libnv*"]
     result = bundle(wheel, version="1.0.0", nightly_of=torch, pin=torch, plat="manylinux_2_28_x86_64", exclude=excluded)
-    assert (result.version, result.warnings) == ("1.0.0.dev20250901+cu129", ())
+    assert result.version == "1.0.0.dev20250901+cu129"
+    assert result.warnings == ()
     assert requirements(result) == ["torch==2.9.0.dev20250901+cu129", "torchaudio"]

@@ -143,7 +143,8 @@ def test_without_block_boundaries_everything_is_deflated_afresh(monkeypatch):
     monkeypatch.setattr(blocks, "AVAILABLE", False)
     data = content(2, 2_500_000)
     result, recipe = spliced(Edited(member_with(data, COMPRESSORS["zlib-6"]), [range(5), b"new", range(8, len(data))]))
-    assert (result, recipe.pieces) == (data[:5] + b"new" + data[8:], (Fresh(0, len(data)),))
+    assert result == data[:5] + b"new" + data[8:]
+    assert recipe.pieces == (Fresh(0, len(data)),)
 
 
 @given(
@@ -154,7 +155,9 @@ def test_chunks_join_into_one_stream(chunks, level):
     parts = [random.Random(seed).randbytes(size) if dense else content(seed, size) for seed, size, dense in chunks]
     packed = b"".join(compress_chunk(part, level, index == len(parts) - 1) for index, part in enumerate(parts))
     inflater = zlib.decompressobj(-15)
-    assert (inflater.decompress(packed), inflater.eof, inflater.unused_data) == (b"".join(parts), True, b"")
+    assert inflater.decompress(packed) == b"".join(parts)
+    assert inflater.eof is True
+    assert inflater.unused_data == b""
 
 
 @given(reads=st.lists(st.tuples(st.integers(0, 3_100_000), st.integers(0, 1_500_000)), max_size=6))
