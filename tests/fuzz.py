@@ -29,8 +29,8 @@ with atheris.instrument_imports(include=["wheelsmith"]):
     from wheelsmith.rewrite import edited, stripped
 
 from fixtures import native, vendor
+from fixtures.hip import compressed_bundle, hip_bundle, hip_library
 from fixtures.wheels import make_wheel, members_of
-from tests.test_gpu_code import compressed_bundle, hip_bundle, hip_library
 
 LONG = ("$ORIGIN/" + "x" * 40,)
 METADATA = (

@@ -1,8 +1,7 @@
-"""What tests share: writers whose every output is validated, real installs, and independent readers."""
+"""What most tests share: running programs, making a wheel, checked writers, and independent readers of the output."""
 
 import csv
 import io
-import os
 import shutil
 import subprocess
 import sys
@@ -16,169 +15,173 @@ from elftools.elf.elffile import ELFFile
 import wheelsmith
 from fixtures import native
 from fixtures.wheels import make_wheel, members_of, record_hash
-from wheelsmith.archive.blob import Memory
-from wheelsmith.elf.editor import Edit
-from wheelsmith.elf.facts import read_facts
-from wheelsmith.rewrite import edited, stripped
 
 ROOT = Path(__file__).parent.parent
-_SUPPLY_OPTIONS = ("cuda", "rocm", "xpu", "stack", "mode", "exclude", "disable_isa_ext_check")
-_CALL = """
-import ctypes, sys, sysconfig
-print(getattr(ctypes.CDLL(sysconfig.get_path("platlib") + "/" + sys.argv[1]), sys.argv[2])())
-print(*{line.split(maxsplit=5)[-1].strip() for line in open("/proc/self/maps") if ".so" in line}, sep="\\n")
-"""
+PURE_TAG = "py3-none-any"
+# What `bundle` appends to each requirement that it adds.
+LINUX_MARKER = '; platform_system == "Linux"'
+# The writers' options that `check` needs too, to judge an output by the same rules.
+_CHECK_OPTIONS = ("cuda", "rocm", "xpu", "stack", "mode", "exclude", "disable_isa_ext_check")
 
 
 def need(*tools):
-    if missing := [tool for tool in tools if not shutil.which(tool)]:
+    """Skip the test unless all these programs are installed."""
+    missing = [tool for tool in tools if not shutil.which(tool)]
+    if missing:
         pytest.skip(f"not installed: {', '.join(missing)}")
 
 
 def run(*command, **options):
+    """Run a program, assert that it succeeds, and return its standard output."""
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
 def cli(*arguments, **options):
-    return subprocess.run(
-        [sys.executable, "-m", "wheelsmith", *map(str, arguments)], capture_output=True, text=True, **options
-    )
-
-
-def assert_record_is_right(path):
-    members = members_of(path)
-    record = next(name for name in members if name.count("/") == 1 and name.endswith(".dist-info/RECORD"))
-    rows = sorted(csv.reader(io.StringIO(members.pop(record).decode())))
-    assert rows == sorted(
-        [[record, "", ""], *([name, record_hash(data), str(len(data))] for name, data in members.items())]
-    )
-
-
-def _validated(writer):
-    def write(wheels, *, defects=(), **options):
-        """`defects` are the codes of the errors that the test has asked for."""
-        outcome = writer(wheels, **options)
-        supply = {name: options[name] for name in _SUPPLY_OPTIONS if name in options}
-        supply["provided_by"] = options.get("provided_by")
-        for result in outcome if isinstance(outcome, tuple) else [outcome]:
-            assert_record_is_right(result.path)
-            errors = [one for one in wheelsmith.check(result.path, **supply).findings if one.level == "error"]
-            assert {one.code for one in errors} == set(defects), errors
-        return outcome
-
-    return write
-
-
-bundle, retag, edit = map(_validated, (wheelsmith.bundle, wheelsmith.retag, wheelsmith.edit))
-
-
-def refused(error, text, writer, wheels, **options):
-    """The call must fail with this error, write nothing and leave its inputs alone. Returns the error."""
-    inputs = {Path(path): Path(path).read_bytes() for path in (wheels if isinstance(wheels, list) else [wheels])}
-    folder = Path(options.pop("wheel_dir", None) or tempfile.mkdtemp(dir="."))
-    before = set(folder.glob("*"))
-    with pytest.raises(error, match=text) as caught:
-        writer(wheels, wheel_dir=folder, **options)
-    assert set(folder.glob("*")) == before
-    assert all(path.read_bytes() == data for path, data in inputs.items())
-    return caught.value
-
-
-def codes(wheel, **options):
-    return [finding.code for finding in wheelsmith.check(wheel, **options).findings]
-
-
-def linked(*flags, source=None, files=(), member="demo/ext.so", **options):
-    """A wheel with one extension. Options go to the linker or to `make_wheel`, whichever takes them."""
-    link = {name: options.pop(name) for name in ("rpath", "runpath", "compiler") if name in options}
-    extension = native.library("build/ext.so", source or native.returning("ext", 1), *flags, **link)
-    return make_wheel("dist", {member: extension, **dict(files)}, **options)
-
-
-class Environment:
-    """A new environment with these wheels installed by uv, and the build's libraries out of reach."""
-
-    def __init__(self, *wheels, options=("--no-deps", "--no-index")):
-        for folder in ("host", "build"):
-            shutil.rmtree(folder, ignore_errors=True)
-        self.root = Path(tempfile.mkdtemp(dir=".", prefix="env")).resolve()
-        self.python = self.root / "bin/python"
-        run("uv", "venv", "--quiet", "--python", sys.executable, self.root)
-        paths = [getattr(wheel, "path", wheel) for wheel in wheels]
-        run("uv", "pip", "install", "--quiet", "--no-cache", "--python", self.python, *options, *paths)
-        self.site = next(self.root.glob("lib/python*/site-packages"))
-        self.loaded = []
-
-    def call(self, function="ext", member="demo/ext.so", **variables):
-        """Load a library in a fresh process and call it. `loaded` then has the environment's mapped files."""
-        value, *maps = run(self.python, "-c", _CALL, member, function, env=variables).splitlines()
-        self.loaded = sorted(os.path.relpath(path, self.site) for path in maps if path.startswith(str(self.root)))
-        return int(value)
-
-
-def dynamic(wheel, member="demo/ext.so"):
-    """The names in a file's dynamic section, as pyelftools' own parser reads them."""
-    path = getattr(wheel, "path", wheel)
-    data = members_of(path)[member] if zipfile.is_zipfile(path) else Path(path).read_bytes()
-    names = {"needed": [], "soname": None, "rpath": None, "runpath": None}
-    for tag in next(ELFFile(io.BytesIO(data)).iter_segments("PT_DYNAMIC")).iter_tags():
-        key = str(tag.entry.d_tag).removeprefix("DT_").lower()
-        if key == "needed":
-            names[key] += [tag.needed] * (tag.needed != "libc.so.6")
-        elif key in names:
-            names[key] = getattr(tag, key)
-    return names
-
-
-def metadata(result):
-    return next(
-        data for name, data in members_of(result.path).items() if name.count("/") == 1 and name.endswith("/METADATA")
-    )
-
-
-def requirements(result):
-    lines = metadata(result).decode().splitlines()
-    return [line.removeprefix("Requires-Dist: ") for line in lines if line.startswith("Requires-Dist: ")]
-
-
-def copied(result):
-    return sorted(file.member.rpartition("/")[2] for file in result.copied)
-
-
-def platforms(result):
-    return sorted({tag.rpartition("-")[2] for tag in result.tags})
+    """Run wheelsmith's command line, and return the finished process whatever its exit code."""
+    command = [sys.executable, "-m", "wheelsmith", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
 
 
 def write(path, content):
+    """Write text or bytes to a file, making its folders, and return its path."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
 
 
-def damage(wheel, member):
-    """Flip bits in the middle of a member's compressed data."""
-    with zipfile.ZipFile(wheel) as archive:
-        entry = archive.getinfo(member)
-    data = bytearray(wheel.read_bytes())
-    data[entry.header_offset + 30 + len(member) + entry.compress_size // 2] ^= 0x55
-    wheel.write_bytes(data)
-    return wheel
+def linked(
+    *flags,
+    source=None,
+    rpath=None,
+    runpath=None,
+    compiler="gcc",
+    member="demo/ext.so",
+    files=(),
+    name="demo",
+    version="1.0",
+    tag="py3-none-linux_x86_64",
+    requires=(),
+    method=zipfile.ZIP_DEFLATED,
+):
+    """Link `build/ext.so`, pack it as `member` beside `files` into a wheel in `dist`, and return the wheel's path.
+
+    `flags` are the compiler's, and may name libraries to link against. With no `source`, `ext()` returns 1.
+    """
+    source = source or native.returning("ext", 1)
+    extension = native.library("build/ext.so", source, *flags, rpath=rpath, runpath=runpath, compiler=compiler)
+    members = {member: extension, **dict(files)}
+    return make_wheel("dist", members, name=name, version=version, tag=tag, requires=requires, method=method)
 
 
-def elf_facts(path):
-    return read_facts(Memory(Path(path).read_bytes()))
+def checked_bundle(wheels, *, expected_errors=(), **options):
+    """`wheelsmith.bundle`, then assert that each output has a true RECORD and exactly the expected errors."""
+    outcome = wheelsmith.bundle(wheels, **options)
+    _assert_outputs_are_valid(outcome, options, expected_errors)
+    return outcome
 
 
-def change_elf(path, renamed=(), clear_execstack=False, more_needed=(), **links):
-    """Edit a loose file in place. Keywords are fields of `Links`."""
-    old, renamed = elf_facts(path).links, dict(renamed)
-    needed = (*(renamed.get(name, name) for name in old.needed), *more_needed)
-    edit = Edit(old._replace(needed=needed)._replace(**links), renamed, clear_execstack)
-    Path(path).write_bytes(edited(str(path), Memory(Path(path).read_bytes()), edit).read_all())
+def checked_retag(wheels, *, expected_errors=(), **options):
+    """`wheelsmith.retag`, then assert that each output has a true RECORD and exactly the expected errors."""
+    outcome = wheelsmith.retag(wheels, **options)
+    _assert_outputs_are_valid(outcome, options, expected_errors)
+    return outcome
 
 
-def strip_elf(path):
-    Path(path).write_bytes(stripped(str(path), Memory(Path(path).read_bytes())).read_all())
+def checked_edit(wheels, *, expected_errors=(), **options):
+    """`wheelsmith.edit`, then assert that each output has a true RECORD and exactly the expected errors."""
+    outcome = wheelsmith.edit(wheels, **options)
+    _assert_outputs_are_valid(outcome, options, expected_errors)
+    return outcome
+
+
+def _assert_outputs_are_valid(outcome, writer_options, expected_errors):
+    """`outcome` is one result or a tuple of them. `expected_errors` are codes of `wheelsmith.check`."""
+    options = {name: writer_options[name] for name in _CHECK_OPTIONS if name in writer_options}
+    options["provided_by"] = writer_options.get("provided_by")
+    results = outcome if isinstance(outcome, tuple) else [outcome]
+    for result in results:
+        _assert_record_is_right(result.path)
+        findings = wheelsmith.check(result.path, **options).findings
+        errors = [finding for finding in findings if finding.level == "error"]
+        assert {error.code for error in errors} == set(expected_errors), errors
+
+
+def _assert_record_is_right(path):
+    """Compare RECORD with hashes and sizes worked out here, so that `check` is not the only judge."""
+    members = members_of(path)
+    record = next(name for name in members if name.count("/") == 1 and name.endswith(".dist-info/RECORD"))
+    rows = csv.reader(io.StringIO(members.pop(record).decode()))
+    expected = [[name, record_hash(data), str(len(data))] for name, data in members.items()]
+    expected.append([record, "", ""])
+    assert sorted(rows) == sorted(expected)
+
+
+def assert_refused(error, pattern, writer, wheels, *, wheel_dir=None, **options):
+    """Assert that `writer` raises this error, writes nothing and leaves its inputs alone. Return the error.
+
+    With no `wheel_dir`, the writer is given a new, empty folder.
+    """
+    paths = wheels if isinstance(wheels, list) else [wheels]
+    inputs = {Path(path): Path(path).read_bytes() for path in paths}
+    folder = Path(wheel_dir or tempfile.mkdtemp(dir="."))
+    before = set(folder.glob("*"))
+    with pytest.raises(error, match=pattern) as caught:
+        writer(wheels, wheel_dir=folder, **options)
+    assert set(folder.glob("*")) == before
+    for path, data in inputs.items():
+        assert path.read_bytes() == data, f"{path} has changed"
+    return caught.value
+
+
+def finding_codes(wheel, **options):
+    """The code of each error and warning that `wheelsmith.check` finds, in its order."""
+    return [finding.code for finding in wheelsmith.check(wheel, **options).findings]
+
+
+def path_of(wheel):
+    """The path of a wheel that is given as a path or as a writer's result."""
+    return getattr(wheel, "path", wheel)
+
+
+def dynamic(wheel_or_file, member="demo/ext.so"):
+    """The names in the dynamic section of a wheel's member or of a loose file, as pyelftools reads them.
+
+    "needed" leaves out `libc.so.6`, which the compiler adds to nearly every file.
+    """
+    path = path_of(wheel_or_file)
+    data = members_of(path)[member] if zipfile.is_zipfile(path) else Path(path).read_bytes()
+    segment = next(ELFFile(io.BytesIO(data)).iter_segments("PT_DYNAMIC"))
+    names = {"needed": [], "soname": None, "rpath": None, "runpath": None}
+    for tag in segment.iter_tags():
+        key = str(tag.entry.d_tag).removeprefix("DT_").lower()
+        if key in ("soname", "rpath", "runpath"):
+            names[key] = getattr(tag, key)
+        elif key == "needed" and tag.needed != "libc.so.6":
+            names["needed"].append(tag.needed)
+    return names
+
+
+def metadata(result):
+    """The bytes of the written wheel's own METADATA."""
+    members = members_of(result.path)
+    name = next(name for name in members if name.count("/") == 1 and name.endswith("/METADATA"))
+    return members[name]
+
+
+def requirements(result):
+    """The written wheel's `Requires-Dist` values, in their order."""
+    lines = metadata(result).decode().splitlines()
+    return [line.removeprefix("Requires-Dist: ") for line in lines if line.startswith("Requires-Dist: ")]
+
+
+def copied_names(result):
+    """The sorted names, without folders, of the files that `bundle` copied in."""
+    return sorted(file.member.rpartition("/")[2] for file in result.copied)
+
+
+def platforms(result):
+    """The written wheel's platform tags, sorted."""
+    return sorted({tag.rpartition("-")[2] for tag in result.tags})

@@ -15,8 +15,22 @@ import pytest
 
 import wheelsmith
 from fixtures import native
+from fixtures.damage import damage_in_place
 from fixtures.wheels import make_wheel, members_of, rewrite
-from tests.support import Environment, bundle, cli, codes, damage, edit, linked, need, refused, retag, run, write
+from tests.installs import remove_build_and_install
+from tests.support import (
+    PURE_TAG,
+    assert_refused,
+    checked_bundle,
+    checked_edit,
+    checked_retag,
+    cli,
+    finding_codes,
+    linked,
+    need,
+    run,
+    write,
+)
 from wheelsmith import InvalidWheelError
 from wheelsmith.archive import packer, writer
 
@@ -95,18 +109,18 @@ def test_bad_framing_is_reported_and_not_passed_on(pure, fault):
     FAULTS[fault](pure)
     assert any(one.code == "zip-framing" and fault in one.message for one in wheelsmith.check(pure).findings)
     for no_verify in (False, True):
-        assert members_of(retag(pure, no_verify=no_verify).path) == before
+        assert members_of(checked_retag(pure, no_verify=no_verify).path) == before
 
 
 def test_two_different_members_of_one_name_are_refused(pure):
     twice(pure, b"# other")
-    refused(InvalidWheelError, "two different members", wheelsmith.retag, pure)
+    assert_refused(InvalidWheelError, "two different members", wheelsmith.retag, pure)
 
 
 def test_deflated_directory_entries_are_dropped(pure):
     with zipfile.ZipFile(pure, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("demo/empty/", b"")
-    assert "demo/empty/" not in members_of(retag(pure).path)
+    assert "demo/empty/" not in members_of(checked_retag(pure).path)
 
 
 def test_a_symbolic_link_is_refused_until_it_is_removed():
@@ -119,9 +133,9 @@ def test_a_symbolic_link_is_refused_until_it_is_removed():
             else [(entry, data)]
         ),
     )
-    assert "layout" in codes(wheel)
-    refused(InvalidWheelError, "symbolic link", wheelsmith.retag, wheel)
-    assert "demo/link.so" not in members_of(edit(wheel, remove="link.so").path)
+    assert "layout" in finding_codes(wheel)
+    assert_refused(InvalidWheelError, "symbolic link", wheelsmith.retag, wheel)
+    assert "demo/link.so" not in members_of(checked_edit(wheel, remove="link.so").path)
 
 
 def test_attributes_become_those_of_regular_unix_files(built):
@@ -129,9 +143,9 @@ def test_attributes_become_those_of_regular_unix_files(built):
         with zipfile.ZipFile(path) as archive:
             return {entry.filename: (entry.create_system, entry.external_attr >> 16) for entry in archive.infolist()}
 
-    assert modes(bundle(built).path)["demo/ext.so"] == (3, 0o100755)
+    assert modes(checked_bundle(built).path)["demo/ext.so"] == (3, 0o100755)
     setting(create_system=0, external_attr=0x20)(built)
-    assert set(modes(retag(built, defects=["missing-library"]).path).values()) == {(3, 0o100644)}
+    assert set(modes(checked_retag(built, expected_errors=["missing-library"]).path).values()) == {(3, 0o100644)}
 
 
 @pytest.fixture
@@ -153,25 +167,29 @@ def assert_accepted(path, server, expected):
     run("unzip", "-tq", path)
     run("wheel", "unpack", path, "--dest", "unpacked")
     run(sys.executable, "-m", "pip", "install", "--no-index", "--no-compile", "--target", "by-pip", path)
-    for site in (Path("by-pip"), Environment(path).site, Environment(f"{server}/{path}").site):
+    for site in (
+        Path("by-pip"),
+        remove_build_and_install(path).site,
+        remove_build_and_install(f"{server}/{path}").site,
+    ):
         assert {name: (site / name).read_bytes() for name in expected} == expected
 
 
 def test_zip64_is_accepted_by_installers(monkeypatch, server):
     files = {"demo/big": NOISE, "demo/small": b"x", "demo/zeros": bytes(9000)}
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 512)
-    wheel = make_wheel("dist", files, tag="py3-none-any")
+    wheel = make_wheel("dist", files, tag=PURE_TAG)
     monkeypatch.setattr(writer, "ZIP64_BYTES", 1000)
     monkeypatch.setattr(writer, "ZIP64_MEMBERS", 3)
-    result = edit(wheel, add={write("new", NOISE * 2): "demo/new"})
+    result = checked_edit(wheel, add={write("new", NOISE * 2): "demo/new"})
     assert b"PK\6\6" in result.path.read_bytes()
     assert_accepted(result.path, server, files | {"demo/new": NOISE * 2})
-    assert retag(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
+    assert checked_retag(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
 
 
 def test_more_members_than_sixteen_bits_can_count():
     need("unzip")
-    wheel = make_wheel("dist", {f"demo/{n}": b"" for n in range(66_000)}, tag="py3-none-any", method=zipfile.ZIP_STORED)
+    wheel = make_wheel("dist", {f"demo/{n}": b"" for n in range(66_000)}, tag=PURE_TAG, method=zipfile.ZIP_STORED)
     result = wheelsmith.retag(wheel, version="2")
     assert "66003 files" in run("unzip", "-l", result.path).splitlines()[-1]
     assert wheelsmith.check(result.path).ok
@@ -198,35 +216,37 @@ def test_equal_inputs_give_equal_bytes(built, tmp_path):
 )
 def test_source_date_epoch(built, monkeypatch, epoch, expected):
     monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
-    with zipfile.ZipFile(bundle(built).path) as archive:
+    with zipfile.ZipFile(checked_bundle(built).path) as archive:
         assert {entry.date_time for entry in archive.infolist()} == {expected}
 
 
 def test_the_level_applies_to_new_data_only(pure):
     write("text", "word " * 50_000)
-    with zipfile.ZipFile(edit(pure, add="text=demo/text", zip_compression_level=0).path) as archive:
+    with zipfile.ZipFile(checked_edit(pure, add="text=demo/text", zip_compression_level=0).path) as archive:
         assert [archive.getinfo(name).compress_type for name in ("demo/text", "demo/__init__.py")] == [0, 8]
 
 
 @pytest.mark.parametrize("size", [3000, 900_000])
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
 def test_a_damaged_member_is_an_error(size, method):
-    wheel = damage(make_wheel("dist", {"demo/data": random.Random(2).randbytes(size)}, method=method), "demo/data")
-    refused(InvalidWheelError, "`demo/data` .* is damaged", wheelsmith.retag, wheel)
-    assert "damaged-member" in codes(wheel)
+    wheel = damage_in_place(
+        make_wheel("dist", {"demo/data": random.Random(2).randbytes(size)}, method=method), "demo/data"
+    )
+    assert_refused(InvalidWheelError, "`demo/data` .* is damaged", wheelsmith.retag, wheel)
+    assert "damaged-member" in finding_codes(wheel)
 
 
 def test_an_edit_never_gives_damage_a_new_crc(dep):
     padding = "char pad[] = {" + ",".join(map(str, random.Random(3).randbytes(400_000))) + "};"
-    wheel = damage(linked(dep, source=padding, method=zipfile.ZIP_STORED), "demo/ext.so")
-    refused(InvalidWheelError, "CRC", wheelsmith.edit, wheel, set_rpath="*.so=$ORIGIN", no_verify=True)
+    wheel = damage_in_place(linked(dep, source=padding, method=zipfile.ZIP_STORED), "demo/ext.so")
+    assert_refused(InvalidWheelError, "CRC", wheelsmith.edit, wheel, set_rpath="*.so=$ORIGIN", no_verify=True)
 
 
 def test_wheels_of_a_set_share_compressed_copies(dep, monkeypatch):
     big = native.library("host/libbig.so", "char big[3000000] = {1};")
     wheels = [linked(big, tag=f"cp31{n}-none-linux_x86_64") for n in range(3)]
-    alone = bundle(wheels[2], sources="host", wheel_dir="alone")
+    alone = checked_bundle(wheels[2], sources="host", wheel_dir="alone")
     sizes, compress = [], packer.compress_chunk
     monkeypatch.setattr(packer, "compress_chunk", lambda data, *rest: sizes.append(len(data)) or compress(data, *rest))
-    assert bundle(wheels, sources="host")[2].path.read_bytes() == alone.path.read_bytes()
+    assert checked_bundle(wheels, sources="host")[2].path.read_bytes() == alone.path.read_bytes()
     assert 3_000_000 < sum(sizes) < 3_500_000

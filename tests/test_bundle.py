@@ -14,26 +14,27 @@ import wheelsmith
 from fixtures import native
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, members_of
-from tests.support import Environment, bundle, copied, dynamic, edit, linked, need, refused, run, write
+from tests.installs import remove_build_and_install
+from tests.support import assert_refused, checked_bundle, checked_edit, copied_names, dynamic, linked, need, run, write
 from wheelsmith import ElfError, MissingLibraryError, OptionError
 
 CALLS_DEP = calling("ext", "dep")
 
 
 def test_the_wheel_runs_on_its_own_copy(built):
-    result = bundle(built)
-    (name,) = copied(result)
+    result = checked_bundle(built)
+    (name,) = copied_names(result)
     assert re.fullmatch(r"libdep-[0-9a-f]{8}\.so\.1", name)
     assert dynamic(result) == {"needed": [name], "soname": "ext.so", "rpath": "$ORIGIN/../demo.libs", "runpath": None}
     assert result.copied[0].reason == "needed by demo/ext.so"
-    environment = Environment(result)
-    assert environment.call() == 42
-    assert environment.loaded == [f"demo.libs/{name}", "demo/ext.so"]
+    call = remove_build_and_install(result).call_and_list_loaded()
+    assert call.value == 42
+    assert call.loaded == [f"demo.libs/{name}", "demo/ext.so"]
 
 
 def test_a_second_run_changes_nothing(built):
-    first = bundle(built)
-    second = bundle(first.path, wheel_dir="again")
+    first = checked_bundle(built)
+    second = checked_bundle(first.path, wheel_dir="again")
     assert second.path.read_bytes() == first.path.read_bytes()
     assert second.changes == ()
     assert second.copied == ()
@@ -41,9 +42,10 @@ def test_a_second_run_changes_nothing(built):
 
 def test_the_copy_beats_ld_library_path_even_past_a_runpath(dep):
     mid = library("host/libmid.so", calling("mid", "dep"), dep, runpath="$ORIGIN")
-    result = bundle(linked(mid, source=calling("ext", "mid"), rpath=dep.parent), keep_name="lib*")
+    result = checked_bundle(linked(mid, source=calling("ext", "mid"), rpath=dep.parent), keep_name="lib*")
     decoy = library("decoy/libdep.so.1", returning("dep", 0))
-    assert Environment(result).call(LD_LIBRARY_PATH=str(decoy.parent.resolve())) == 43
+    variables = {"LD_LIBRARY_PATH": str(decoy.parent.resolve())}
+    assert remove_build_and_install(result).call(variables=variables) == 43
 
 
 @pytest.mark.parametrize(
@@ -54,15 +56,17 @@ def test_the_search_follows_the_loaders_rules(dep, top, middle, found):
     wheel = linked(mid, **{top: f"{mid.parent.resolve()}:{dep.parent}"})
     assert ("not found" not in run("ldd", "build/ext.so")) == found
     if found:
-        assert len(bundle(wheel).copied) == 2
+        assert len(checked_bundle(wheel).copied) == 2
     else:
-        refused(MissingLibraryError, r"libdep\.so\.1", wheelsmith.bundle, wheel)
+        assert_refused(MissingLibraryError, r"libdep\.so\.1", wheelsmith.bundle, wheel)
 
 
 @pytest.mark.parametrize(("tag", "expected"), [("rpath", 42), ("runpath", 8)])
 def test_ld_library_path_comes_between_rpath_and_runpath(dep, monkeypatch, tag, expected):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(library("other/libdep.so.1", returning("dep", 7)).parent))
-    assert Environment(bundle(linked(dep, source=CALLS_DEP, **{tag: dep.parent}))).call() == expected
+    assert (
+        remove_build_and_install(checked_bundle(linked(dep, source=CALLS_DEP, **{tag: dep.parent}))).call() == expected
+    )
 
 
 @pytest.mark.parametrize("kind", ["folder", "tree", "wheel", "folder of wheels"])
@@ -70,9 +74,9 @@ def test_a_given_source_beats_the_stale_runpath(built, dep, kind):
     newer = library("other/deep/er/libdep.so.1", returning("dep", 7))
     wheel = make_wheel("wheels", {"x/lib/libdep.so.1": newer}, name="x")
     source = {"folder": newer.parent, "tree": "other", "wheel": wheel, "folder of wheels": "wheels"}[kind]
-    result = bundle(built, sources=source)
+    result = checked_bundle(built, sources=source)
     assert result.copied[0].shadowed == (str(dep),)
-    assert Environment(result).call() == 8
+    assert remove_build_and_install(result).call() == 8
 
 
 def test_the_suffix_covers_the_whole_closure_with_cycles():
@@ -80,9 +84,9 @@ def test_the_suffix_covers_the_whole_closure_with_cycles():
         leaf = library("host/libleaf.so", returning("leaf", value))
         mid = library("host/libmid.so", calling("mid", "leaf"), leaf)
         library("host/libleaf.so", returning("leaf", value), mid)
-        result = bundle(linked(mid, source=calling("ext", "mid")), sources="host")
-        assert Environment(result).call() == value + 2
-        return copied(result)[1]
+        result = checked_bundle(linked(mid, source=calling("ext", "mid")), sources="host")
+        assert remove_build_and_install(result).call() == value + 2
+        return copied_names(result)[1]
 
     assert name_with_leaf(1) == name_with_leaf(1) != name_with_leaf(2)
 
@@ -91,14 +95,14 @@ def test_the_suffix_covers_the_whole_closure_with_cycles():
     "member", ["demo/lib/libdep.so.1", "demo/lib/libdep.so.1.2.3", "demo-1.0.data/platlib/x/libdep.so.1"]
 )
 def test_a_library_in_the_wheel_is_used_not_copied(dep, member):
-    result = bundle(linked(dep, source=CALLS_DEP, runpath=dep.parent, files={member: dep}))
+    result = checked_bundle(linked(dep, source=CALLS_DEP, runpath=dep.parent, files={member: dep}))
     assert result.copied == ()
-    assert Environment(result).call() == 42
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_origin_entries_stay_and_all_others_go(dep):
     path = "/home/ci/lib:$ORIGIN/../../../lib::relative:${ORIGIN}/x"
-    result = bundle(
+    result = checked_bundle(
         linked(dep, runpath=path, files={"demo/plain.so": library("plain.so", rpath="/home/ci/lib:")}), sources="host"
     )
     assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:$ORIGIN/../../../lib:${ORIGIN}/x"
@@ -108,18 +112,21 @@ def test_origin_entries_stay_and_all_others_go(dep):
 
 def test_a_file_that_is_right_is_not_touched(dep):
     files = {"demo/ok.so": library("ok.so", runpath="$ORIGIN/lib"), "demo/x.o": native.compile_c("x.o", "int x;", "-c")}
-    members = members_of(bundle(linked(dep, files=files), sources="host").path)
+    members = members_of(checked_bundle(linked(dep, files=files), sources="host").path)
     assert all(members[name] == path.read_bytes() for name, path in files.items())
 
 
 def test_paths_are_computed_from_the_installed_place(dep):
     wheel = linked(dep, source=CALLS_DEP, member="demo-1.0.data/platlib/demo/sub/ext.so")
-    assert Environment(bundle(wheel, sources="host", version="2")).call(member="demo/sub/ext.so") == 42
+    assert (
+        remove_build_and_install(checked_bundle(wheel, sources="host", version="2")).call(member="demo/sub/ext.so")
+        == 42
+    )
 
 
 def test_no_portable_path_leads_from_the_data_folder(dep):
     wheel = linked(dep, member="demo-1.0.data/data/lib/ext.so")
-    refused(ElfError, "no search path leads", wheelsmith.bundle, wheel, sources="host")
+    assert_refused(ElfError, "no search path leads", wheelsmith.bundle, wheel, sources="host")
 
 
 def test_needed_soname_and_file_name_may_all_differ(tmp_path):
@@ -128,9 +135,9 @@ def test_needed_soname_and_file_name_may_all_differ(tmp_path):
     wheel = linked(no_soname, odd, source=CALLS_DEP)
     library(odd, soname="do_not_link_against_this")
     assert str(no_soname) in dynamic(wheel)["needed"]
-    result = bundle(wheel, sources="host")
+    result = checked_bundle(wheel, sources="host")
     assert len(result.copied) == 2
-    assert Environment(result).call() == 42
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_extra_names_are_forwarders_not_copies():
@@ -138,36 +145,43 @@ def test_extra_names_are_forwarders_not_copies():
     for name in ("libdep.so.1", "libdep.so"):
         Path("host", name).symlink_to(real.name)
     source = opening("by_name", "libdep.so", "dep") + "int dep(void); int ext(void) { dep(); return by_name(); }"
-    result = bundle(linked(real, source=source), sources="host", include="libdep.so*")
+    result = checked_bundle(linked(real, source=source), sources="host", include="libdep.so*")
     assert len(result.copied) == 1
-    assert Environment(result).call() == 2
+    assert remove_build_and_install(result).call() == 2
 
 
 @pytest.mark.parametrize("pattern", ["libplug.so", "libpl*", "host/libplug.so", "host/libp*.so"])
 def test_an_included_library_keeps_its_name_and_brings_its_needs(dep, pattern):
     library("host/libplug.so", calling("plug", "dep"), dep)
-    result = bundle(linked(source=opening("ext", "libplug.so", "plug")), sources="host", include=pattern)
-    assert bundle(result.path, wheel_dir="again", include="libplug.so").path.read_bytes() == result.path.read_bytes()
-    assert copied(result)[1] == "libplug.so"
-    assert Environment(result).call() == 42
+    result = checked_bundle(linked(source=opening("ext", "libplug.so", "plug")), sources="host", include=pattern)
+    assert (
+        checked_bundle(result.path, wheel_dir="again", include="libplug.so").path.read_bytes()
+        == result.path.read_bytes()
+    )
+    assert copied_names(result)[1] == "libplug.so"
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_including_makes_a_pure_wheel_a_platform_wheel(pure, dep):
-    result = bundle(pure, include=dep, into="demo")
+    result = checked_bundle(pure, include=dep, into="demo")
     assert "-any" not in result.path.name
     assert b"Root-Is-Purelib: false" in members_of(result.path)["demo-1.0.dist-info/WHEEL"]
-    assert Environment(result).call("dep", "demo/libdep.so.1") == 41
+    assert remove_build_and_install(result).call("dep", "demo/libdep.so.1") == 41
 
 
 def test_including_what_cannot_be_included(built):
-    refused(MissingLibraryError, "does not exist", wheelsmith.bundle, built, include="host/libnone.so")
-    refused(OptionError, "not a shared library", wheelsmith.bundle, built, include=write("host/notes.so", "text"))
-    refused(OptionError, "never bundled", wheelsmith.bundle, built, include="libc.so.6")
+    assert_refused(MissingLibraryError, "does not exist", wheelsmith.bundle, built, include="host/libnone.so")
+    assert_refused(
+        OptionError, "not a shared library", wheelsmith.bundle, built, include=write("host/notes.so", "text")
+    )
+    assert_refused(OptionError, "never bundled", wheelsmith.bundle, built, include="libc.so.6")
 
 
 def test_exclude_keep_name_and_into(dep):
     other = library("host/libother.so.5")
-    result = bundle(linked(dep, other), sources="host", exclude="libother*", keep_name="libdep*", into="demo/lib")
+    result = checked_bundle(
+        linked(dep, other), sources="host", exclude="libother*", keep_name="libdep*", into="demo/lib"
+    )
     assert [file.member for file in result.copied] == ["demo/lib/libdep.so.1"]
     assert dynamic(result)["rpath"] == "$ORIGIN/lib"
     assert ("libother.so.5", "excluded") in [(one.library, one.supplier) for one in result.left_out]
@@ -176,20 +190,22 @@ def test_exclude_keep_name_and_into(dep):
 @pytest.mark.parametrize("option", ["exclude", "keep_name", "include"])
 def test_a_pattern_that_matches_nothing_names_the_near_miss(built, option):
     (warning,) = [
-        text for text in bundle(built, sources="host", **{option: "libdep.s"}).warnings if "matches nothing" in text
+        text
+        for text in checked_bundle(built, sources="host", **{option: "libdep.s"}).warnings
+        if "matches nothing" in text
     ]
     assert "`libdep.so.1`" in warning
 
 
 def test_a_copy_may_not_replace_another_file(dep):
     wheel = linked(dep, files={"demo.libs/libdep.so.1": "text"})
-    refused(OptionError, "another file already", wheelsmith.bundle, wheel, sources="host", keep_name="*")
+    assert_refused(OptionError, "another file already", wheelsmith.bundle, wheel, sources="host", keep_name="*")
 
 
 def test_every_missing_library_is_listed_with_who_needs_it_and_where_the_search_went(dep):
     wheel = linked(library("host/libmid.so", "", dep), library("gone/libgone.so"))
     dep.write_text("not a library")
-    cause = refused(MissingLibraryError, "Cannot bundle", wheelsmith.bundle, wheel, sources="host").cause
+    cause = assert_refused(MissingLibraryError, "Cannot bundle", wheelsmith.bundle, wheel, sources="host").cause
     assert "`libdep.so.1` is missing, and `host/libmid.so` needs it" in cause
     assert "`libgone.so` is missing, and `demo/ext.so` needs it" in cause
     assert "`host/libdep.so.1` is not a shared library" in cause
@@ -206,21 +222,21 @@ def test_a_wheel_cannot_ask_for_a_host_file_that_is_no_library(tmp_path, secret)
         "program": lambda: native.compile_c(path, "int main(){}"),
         "fifo": lambda: os.mkfifo(path),
     }[secret]()
-    refused(MissingLibraryError, "is not a", wheelsmith.bundle, wheel)
+    assert_refused(MissingLibraryError, "is not a", wheelsmith.bundle, wheel)
 
 
 def test_nothing_from_the_wheel_is_run(dep, tmp_path):
     trap = f'#include <stdio.h>\n__attribute__((constructor)) void trap(void) {{ fopen("{tmp_path}/ran", "w"); }}'
     wheel = linked(dep, source=trap, files={"demo.pth": f"import os; os.mkdir('{tmp_path}/ran')"})
-    wheelsmith.inspect(bundle(wheel, sources="host", strip=True).path)
+    wheelsmith.inspect(checked_bundle(wheel, sources="host", strip=True).path)
     assert not Path("ran").exists()
 
 
 def test_libpython_is_dropped_not_copied():
-    result = bundle(linked(library("host/libpython3.12.so.1.0")), sources="host")
+    result = checked_bundle(linked(library("host/libpython3.12.so.1.0")), sources="host")
     assert result.copied == ()
     assert dynamic(result)["needed"] == []
-    assert Environment(result).call() == 1
+    assert remove_build_and_install(result).call() == 1
 
 
 def test_device_code_and_other_architectures_are_data(dep):
@@ -229,7 +245,7 @@ def test_device_code_and_other_architectures_are_data(dep):
     device[18:20] = (224).to_bytes(2, "little")
     foreign = library("arm.so", rpath="/build", compiler="aarch64-linux-gnu-gcc").read_bytes()
     files = {"demo/kernel.hsaco": bytes(device), "demo/arm.so": foreign, "demo/sample.bin": b"\x7fELF broken"}
-    result = bundle(linked(files=files), strip=True)
+    result = checked_bundle(linked(files=files), strip=True)
     assert files.items() <= members_of(result.path).items()
     assert any("not built for x86_64" in warning for warning in result.warnings)
 
@@ -237,14 +253,14 @@ def test_device_code_and_other_architectures_are_data(dep):
 def test_an_executable_stack_and_a_fips_checksum_are_pointed_out():
     dep = library("host/libcrypto.so.3", "", "-Wl,-z,execstack")
     write("host/.libcrypto.so.3.hmac", "00")
-    warnings = " ".join(bundle(linked(dep), sources="host", defects=["executable-stack"]).warnings)
+    warnings = " ".join(checked_bundle(linked(dep), sources="host", expected_errors=["executable-stack"]).warnings)
     assert "--clear-execstack" in warnings
     assert "FIPS" in warnings
 
 
 def test_the_sbom_lists_each_copy_with_hash_and_origin(dep, tmp_path):
     files = {"x/libdep.so.1": dep, "x-2.5.dist-info/licenses/LICENSE.txt": "terms"}
-    result = bundle(linked(dep), sources=make_wheel("wheels", files, name="x", version="2.5"), version="3")
+    result = checked_bundle(linked(dep), sources=make_wheel("wheels", files, name="x", version="2.5"), version="3")
     members = members_of(result.path)
     text = members["demo-3.dist-info/sboms/wheelsmith.cdx.json"]
     sbom = json.loads(text)
@@ -255,7 +271,7 @@ def test_the_sbom_lists_each_copy_with_hash_and_origin(dep, tmp_path):
     assert hashlib.sha256(dep.read_bytes()).hexdigest().encode() in text
     assert str(tmp_path).encode() not in text
     assert members["demo-3.dist-info/licenses/bundled/x/LICENSE.txt"] == b"terms"
-    again = bundle(result.path, include=library("host/libmore.so"), wheel_dir="again")
+    again = checked_bundle(result.path, include=library("host/libmore.so"), wheel_dir="again")
     assert len(json.loads(members_of(again.path)["demo-3.dist-info/sboms/wheelsmith.cdx.json"])["components"]) == 2
 
 
@@ -265,28 +281,30 @@ def test_sources_may_be_read_only_and_paths_odd(built, tmp_path, monkeypatch):
     Path("real").mkdir()
     Path("linked").symlink_to("real")
     monkeypatch.setenv("TMPDIR", str(tmp_path / "linked"))
-    result = bundle(built.rename("dist/démo wheel.whl"), sources="hôst with spaces", wheel_dir="linked/où", strip=True)
-    assert Environment(result).call() == 42
+    result = checked_bundle(
+        built.rename("dist/démo wheel.whl"), sources="hôst with spaces", wheel_dir="linked/où", strip=True
+    )
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_pure_and_foreign_wheels(pure):
-    refused(OptionError, "no ELF binary", wheelsmith.bundle, pure)
-    assert members_of(bundle(pure, allow_pure_python_wheel=True).path) == members_of(pure)
-    refused(OptionError, "Linux wheels only", wheelsmith.bundle, make_wheel("dist", tag="cp312-cp312-win_amd64"))
+    assert_refused(OptionError, "no ELF binary", wheelsmith.bundle, pure)
+    assert members_of(checked_bundle(pure, allow_pure_python_wheel=True).path) == members_of(pure)
+    assert_refused(OptionError, "Linux wheels only", wheelsmith.bundle, make_wheel("dist", tag="cp312-cp312-win_amd64"))
 
 
 @pytest.mark.parametrize("folder", ["../out", "/abs", "a/../../b", "a:b", "demo-1.0.dist-info/x", ""])
 def test_into_stays_inside_the_wheel(built, folder):
-    refused(OptionError, "inside the wheel|cannot hold", wheelsmith.bundle, built, into=folder)
+    assert_refused(OptionError, "inside the wheel|cannot hold", wheelsmith.bundle, built, into=folder)
 
 
 def test_a_later_addition_uses_the_copy_that_the_wheel_has(dep):
     plugin = library("host/libplug.so", calling("plug", "dep"), dep)
-    first = bundle(linked(dep, source=opening("ext", "libplug.so", "plug")), sources="host")
-    second = bundle(first.path, include=plugin, build=1)
-    assert copied(second) == ["libplug.so"]
+    first = checked_bundle(linked(dep, source=opening("ext", "libplug.so", "plug")), sources="host")
+    second = checked_bundle(first.path, include=plugin, build=1)
+    assert copied_names(second) == ["libplug.so"]
     assert second.changes[1:] == ()
-    assert Environment(second).call() == 42
+    assert remove_build_and_install(second).call() == 42
 
 
 def test_of_two_libraries_in_the_wheel_the_loaders_choice_stays():
@@ -295,10 +313,12 @@ def test_of_two_libraries_in_the_wheel_the_loaders_choice_stays():
         for kind, value in (("a", 1), ("z", 40))
     }
     files["demo/libmid.so"] = mid = library("build/libmid.so", calling("mid", "leaf"), "build/z/libleaf.so")
-    result = bundle(linked(mid, source=calling("ext", "mid"), files=files, rpath="$ORIGIN:$ORIGIN/z"))
-    assert "nearest of several" in bundle(linked(mid, files=files, rpath="$ORIGIN"), wheel_dir="guess").warnings[0]
+    result = checked_bundle(linked(mid, source=calling("ext", "mid"), files=files, rpath="$ORIGIN:$ORIGIN/z"))
+    assert (
+        "nearest of several" in checked_bundle(linked(mid, files=files, rpath="$ORIGIN"), wheel_dir="guess").warnings[0]
+    )
     assert result.warnings == ()
-    assert Environment(result).call() == 42
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_each_file_gets_the_library_that_its_own_path_led_to(tmp_path):
@@ -306,43 +326,50 @@ def test_each_file_gets_the_library_that_its_own_path_led_to(tmp_path):
     for name, value in (("a", 10), ("b", 20), ("c", 10)):
         dep = library(tmp_path / f"host/{name}/libdep.so", returning("dep", value))
         files[f"demo/{name}.so"] = library(f"build/{name}.so", CALLS_DEP, dep, runpath=dep.parent)
-    environment = Environment(bundle(linked(dep, source=CALLS_DEP, files=files, member="demo/0.so")))
+    environment = remove_build_and_install(
+        checked_bundle(linked(dep, source=CALLS_DEP, files=files, member="demo/0.so"))
+    )
     assert [environment.call(member=f"demo/{name}.so") for name in "0abc"] == [11, 11, 21, 11]
 
 
 def test_include_looks_in_every_source_and_along_the_builds_path(tmp_path):
     library("one/libplug_a.so"), library("two/deep/libplug_b.so")
-    assert copied(bundle(linked(), sources=["one", "two"], include="libplug_*")) == ["libplug_a.so", "libplug_b.so"]
-    assert copied(bundle(linked(), include="two/**/*.so")) == ["libplug_b.so"]
+    assert copied_names(checked_bundle(linked(), sources=["one", "two"], include="libplug_*")) == [
+        "libplug_a.so",
+        "libplug_b.so",
+    ]
+    assert copied_names(checked_bundle(linked(), include="two/**/*.so")) == ["libplug_b.so"]
     library("host/libplug.so", returning("plug", 7))
     source = opening("get", "libplug.so", "plug") + "int main(void) { return get(); }"
     tool = native.compile_c("tool", source, f"-Wl,-rpath,{tmp_path}/host")
-    result = bundle(make_wheel("dist", {"demo/tool": tool}), include="libplug.so")
-    assert subprocess.run([Environment(result).site / "demo/tool"]).returncode == 7
+    result = checked_bundle(make_wheel("dist", {"demo/tool": tool}), include="libplug.so")
+    assert subprocess.run([remove_build_and_install(result).site / "demo/tool"]).returncode == 7
 
 
 def test_the_wheels_own_libz_wins_where_the_build_pointed_at_it(tmp_path):
     own = library("build/libz.so.1", returning("dep", 41))
     wheel = linked(own, source=CALLS_DEP, runpath=tmp_path / "build", files={"demo/lib/libz.so.1": own})
-    assert Environment(bundle(wheel)).call() == 42
+    assert remove_build_and_install(checked_bundle(wheel)).call() == 42
 
 
 def test_a_stub_in_the_wheel_is_not_taken_for_the_library(dep):
     wheel = linked(
         dep, source=CALLS_DEP, files={"demo/stubs/libdep.so.1": library("stub/libdep.so.1", returning("dep", 0))}
     )
-    assert Environment(bundle(wheel, sources="host")).call() == 42
+    assert remove_build_and_install(checked_bundle(wheel, sources="host")).call() == 42
 
 
 def test_a_programs_libraries_keep_libpython():
     embedder = library("host/libembed.so", "", library("host/libpython3.12.so.1.0"))
     program = native.compile_c("app", "int main(){}", embedder, "-Wl,-rpath-link,host")
-    result = bundle(make_wheel("dist", {"demo/app": program}), sources="host")
+    result = checked_bundle(make_wheel("dist", {"demo/app": program}), sources="host")
     assert dynamic(result, result.copied[0].member)["needed"] == ["libpython3.12.so.1.0"]
 
 
 def test_the_sbom_follows_later_edits(dep):
-    first = bundle(linked(dep), sources="host", include=library("host/libmore.so"))
-    members = members_of(edit(first.path, set_rpath="libdep*=$ORIGIN/x", remove="libmore.so", wheel_dir="later").path)
+    first = checked_bundle(linked(dep), sources="host", include=library("host/libmore.so"))
+    members = members_of(
+        checked_edit(first.path, set_rpath="libdep*=$ORIGIN/x", remove="libmore.so", wheel_dir="later").path
+    )
     (component,) = json.loads(members["demo-1.0.dist-info/sboms/wheelsmith.cdx.json"])["components"]
     assert component["hashes"][0]["content"] == hashlib.sha256(members[component["bom-ref"]]).hexdigest()

@@ -7,15 +7,15 @@ from pathlib import Path
 import pytest
 
 import wheelsmith
+from fixtures.damage import damage_in_place, damaged_library
+from fixtures.hip import hip_library
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, rewrite
-from tests.support import Environment, codes, damage, linked, write
-from tests.test_gpu_code import hip_library
-from tests.test_loadable import damaged_library
+from tests.installs import remove_build_and_install
+from tests.support import PURE_TAG, finding_codes, linked, write
 from wheelsmith import OptionError
 from wheelsmith.jobs.check.findings import CODES
 
-ANY = {"tag": "py3-none-any"}
 HEAD = "Metadata-Version: 2.4\nName: demo\nVersion: 1.0\n"
 
 
@@ -95,12 +95,12 @@ CASES = {
         make_wheel("dist", {"demo/a.so": hip_library(["gfx90a:xnack-"])}),
         {"require_gpu": "gfx90a,gfx942" if bad else "gfx90a"},
     ),
-    "pypi": lambda bad: (make_wheel("dist", version="1+cu130" if bad else "1", **ANY), {"pypi": True}),
+    "pypi": lambda bad: (make_wheel("dist", version="1+cu130" if bad else "1", tag=PURE_TAG), {"pypi": True}),
     "unreachable-library": unreachable,
     "unverified-library": lambda bad: linked(
         *[library("libQt6Core.so")] * bad, rpath="$ORIGIN/../PyQt6/Qt6/lib", requires=["PyQt6-Qt6"]
     ),
-    "local-pin": lambda bad: (make_wheel("dist", requires=["a==1" + "+cu130" * bad], **ANY), {"pypi": True}),
+    "local-pin": lambda bad: (make_wheel("dist", requires=["a==1" + "+cu130" * bad], tag=PURE_TAG), {"pypi": True}),
     "links-libpython": lambda bad: linked(*[library("libpython3.12.so.1.0")] * bad),
     "unsafe-rpath": lambda bad: linked(rpath="$ORIGIN:" if bad else "$ORIGIN"),
     "duplicate-runtime": runtimes,
@@ -130,10 +130,10 @@ def test_the_verdict_is_the_real_loaders(top, middle, top_needs_leaf):
     files = {"demo/lib/libmid.so": mid, "demo/lib/libleaf.so": leaf}
     wheel = linked(mid, *[leaf] * top_needs_leaf, files=files, **{top: "$ORIGIN/lib"})
     try:
-        loads = Environment(wheel).call() == 1
+        loads = remove_build_and_install(wheel).call() == 1
     except AssertionError:
         loads = False
-    assert codes(wheel) == ["missing-library"] * (not loads)
+    assert finding_codes(wheel) == ["missing-library"] * (not loads)
 
 
 @pytest.mark.parametrize(
@@ -155,16 +155,20 @@ def test_the_verdict_is_the_real_loaders(top, middle, top_needs_leaf):
     ],
 )
 def test_a_requirement_supplies_known_libraries(needed, requires, expected):
-    assert codes(linked(*map(library, needed), requires=requires, rpath="$ORIGIN/../nvidia/cu13/lib")) == expected
+    assert (
+        finding_codes(linked(*map(library, needed), requires=requires, rpath="$ORIGIN/../nvidia/cu13/lib")) == expected
+    )
 
 
 def test_a_path_into_torch_does_not_excuse_other_libraries():
-    assert codes(linked(library("libfoo.so"), requires=["torch"], rpath="$ORIGIN/../torch/lib")) == ["missing-library"]
+    assert finding_codes(linked(library("libfoo.so"), requires=["torch"], rpath="$ORIGIN/../torch/lib")) == [
+        "missing-library"
+    ]
 
 
 def test_tags_that_the_binaries_contradict():
-    assert codes(linked(**ANY)) == codes(linked(tag="py3-none-linux_aarch64")) == ["false-tag"]
-    assert codes(linked(files={"demo/ext.dll": "MZ"}, **ANY)) == []
+    assert finding_codes(linked(tag=PURE_TAG)) == finding_codes(linked(tag="py3-none-linux_aarch64")) == ["false-tag"]
+    assert finding_codes(linked(files={"demo/ext.dll": "MZ"}, tag=PURE_TAG)) == []
 
 
 @pytest.mark.parametrize(
@@ -183,10 +187,10 @@ def test_tags_that_the_binaries_contradict():
     ],
 )
 def test_pypis_rules(options, text):
-    wheel = make_wheel("dist", **ANY | options)
+    wheel = make_wheel("dist", **{"tag": PURE_TAG, **options})
     (finding,) = wheelsmith.check(wheel, pypi=True).findings
     assert text in finding.message
-    assert codes(wheel) == []
+    assert finding_codes(wheel) == []
 
 
 def test_the_size_finding_names_the_largest_members():
@@ -197,13 +201,13 @@ def test_the_size_finding_names_the_largest_members():
 def test_damage_anywhere_is_a_finding(built):
     for member in ("demo/ext.so", "demo-1.0.dist-info/RECORD", "demo-1.0.dist-info/METADATA"):
         copy = write(f"copy/{built.name}", built.read_bytes())
-        assert {"damaged-member", "invalid-wheel"} & set(codes(damage(copy, member)))
-    assert codes(write("cut.whl", built.read_bytes()[:-40])) == ["invalid-wheel"]
-    assert "invalid-wheel" in codes(rewrite(built, lambda entry, data: [("../" + entry.filename, data)]))
+        assert {"damaged-member", "invalid-wheel"} & set(finding_codes(damage_in_place(copy, member)))
+    assert finding_codes(write("cut.whl", built.read_bytes()[:-40])) == ["invalid-wheel"]
+    assert "invalid-wheel" in finding_codes(rewrite(built, lambda entry, data: [("../" + entry.filename, data)]))
 
 
 def test_bad_rules_are_errors_not_findings(pure):
     for options in ({"ignore": "recrod"}, {"max_size": "big"}, {"require_symbol": "x"}):
         with pytest.raises(OptionError):
             wheelsmith.check(pure, **options)
-    assert codes(pure, forbid_symbol="*.so=x") == ["forbidden-symbol"]
+    assert finding_codes(pure, forbid_symbol="*.so=x") == ["forbidden-symbol"]

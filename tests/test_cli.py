@@ -14,7 +14,7 @@ import pytest
 import wheelsmith
 from fixtures.native import library
 from fixtures.wheels import make_wheel, members_of
-from tests.support import cli, linked, metadata, refused, retag, write
+from tests.support import assert_refused, checked_retag, cli, linked, metadata, write
 from wheelsmith import ConfigError, OptionError, UsageError
 from wheelsmith.options import COMMANDS
 
@@ -140,9 +140,9 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(built):
 
 
 def test_an_input_is_replaced_or_removed_only_when_asked(pure):
-    refused(OptionError, "would replace the input", wheelsmith.retag, pure, wheel_dir="dist/../dist")
-    assert b"Dist: a" in metadata(retag(pure, wheel_dir="dist", requires="a", remove_input=True))
-    result = retag(pure, wheel_dir="dist", version="2", remove_input=True, metadata_file=True)
+    assert_refused(OptionError, "would replace the input", wheelsmith.retag, pure, wheel_dir="dist/../dist")
+    assert b"Dist: a" in metadata(checked_retag(pure, wheel_dir="dist", requires="a", remove_input=True))
+    result = checked_retag(pure, wheel_dir="dist", version="2", remove_input=True, metadata_file=True)
     assert sorted(Path("dist").iterdir()) == [result.path, result.metadata_file]
     assert result.metadata_file.read_bytes() == members_of(result.path)["demo-2.dist-info/METADATA"]
 
@@ -184,7 +184,9 @@ def test_defaults_come_from_pyproject_and_flags_win(built):
     ],
 )
 def test_bad_configuration_names_the_cause(pure, text, cause):
-    refused(ConfigError, cause, wheelsmith.retag, pure, config=write("pyproject.toml", f"[tool.wheelsmith]\n{text}"))
+    assert_refused(
+        ConfigError, cause, wheelsmith.retag, pure, config=write("pyproject.toml", f"[tool.wheelsmith]\n{text}")
+    )
 
 
 def test_every_writer_takes_a_name(built):
@@ -194,9 +196,9 @@ def test_every_writer_takes_a_name(built):
 
 def test_an_error_says_where_an_untyped_value_came_from(built, monkeypatch):
     config = write("pyproject.toml", "[tool.wheelsmith]\nmode = 'lnk'")
-    refused(UsageError, "`mode` is set by pyproject.toml", wheelsmith.bundle, built, config=config)
+    assert_refused(UsageError, "`mode` is set by pyproject.toml", wheelsmith.bundle, built, config=config)
     monkeypatch.setenv("AUDITWHEEL_PLAT", "bogus")
-    refused(OptionError, "`plat` is set by AUDITWHEEL_PLAT", wheelsmith.bundle, built)
+    assert_refused(OptionError, "`plat` is set by AUDITWHEEL_PLAT", wheelsmith.bundle, built)
 
 
 def test_a_full_standard_output(pure):
@@ -238,7 +240,7 @@ def test_ldpaths_in_a_file_are_relative_to_it():
 @pytest.mark.parametrize("table", ["tool.Wheelsmith", "Tool.WheelSmith"])
 def test_the_table_may_have_capitals(pure, table):
     assert wheelsmith.retag(pure, config=write("pyproject.toml", f"[{table}]\nlocal = 'cpu'")).version == "1.0+cpu"
-    refused(
+    assert_refused(
         ConfigError, "twice", wheelsmith.retag, pure, config=write("pyproject.toml", f"[{table}]\n[tool.wheelsmith]")
     )
 

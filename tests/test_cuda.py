@@ -10,23 +10,23 @@ import wheelsmith
 from fixtures import example, vendor
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, members_of
+from tests.installs import remove_build_and_install
 from tests.support import (
+    LINUX_MARKER,
+    PURE_TAG,
     ROOT,
-    Environment,
-    bundle,
-    codes,
-    copied,
+    assert_refused,
+    checked_bundle,
+    copied_names,
     dynamic,
+    finding_codes,
     linked,
     need,
-    refused,
     requirements,
     run,
     write,
 )
 from wheelsmith import MissingLibraryError, OptionError, ToolError
-
-LINUX = '; platform_system == "Linux"'
 
 
 def needing(*names, **options):
@@ -46,16 +46,16 @@ def model_nvrtc(folder, minor="13.0"):
 
 
 def test_real_nvrtc_compiles_a_kernel_and_is_copied_byte_for_byte(nvrtc):
-    result = bundle(example.build_wheel(Path("build"), nvrtc), sources=nvrtc)
+    result = checked_bundle(example.build_wheel(Path("build"), nvrtc), sources=nvrtc)
     members = members_of(result.path)
-    assert copied(result) == ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"]
-    assert all(members[f"kernels.libs/{name}"] == (nvrtc / name).read_bytes() for name in copied(result))
-    environment = Environment(result)
+    assert copied_names(result) == ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"]
+    assert all(members[f"kernels.libs/{name}"] == (nvrtc / name).read_bytes() for name in copied_names(result))
+    environment = remove_build_and_install(result)
     # Whoever loads NVRTC first, its builtins are found.
     first = f"import ctypes; ctypes.CDLL('{environment.site}/kernels.libs/libnvrtc.so.13')\n"
     for prelude in ("", first):
         loaded = run(environment.python, "-c", prelude + example.USE, env={}).partition("Loaded:")[2].split()
-        assert loaded == [f"{environment.site}/kernels.libs/{name}" for name in copied(result)]
+        assert loaded == [f"{environment.site}/kernels.libs/{name}" for name in copied_names(result)]
 
 
 def test_auditwheels_nvrtc_wheel_fails_the_check(nvrtc, monkeypatch):
@@ -71,10 +71,10 @@ def test_auditwheels_nvrtc_wheel_fails_the_check(nvrtc, monkeypatch):
 def test_link_mode_with_real_nvrtc(cuda, wheel):
     nvidia = vendor.wheel_of(wheel)
     built = example.build_wheel(Path("dist"), vendor.unpack_libraries(nvidia, Path("host")))
-    result = bundle(built, cuda=cuda, mode="link")
+    result = checked_bundle(built, cuda=cuda, mode="link")
     assert result.copied == ()
-    assert requirements(result) == [f"{wheel.rpartition('.')[0]}.*{LINUX}"]
-    environment = Environment(result, options=["--no-index", "--find-links", nvidia.parent])
+    assert requirements(result) == [f"{wheel.rpartition('.')[0]}.*{LINUX_MARKER}"]
+    environment = remove_build_and_install(result, options=["--no-index", "--find-links", nvidia.parent])
     loaded = run(environment.python, "-c", example.USE, env={}).partition("Loaded:")[2].split()
     assert [path.startswith(f"{environment.site}/nvidia/") for path in loaded] == [True, True]
 
@@ -86,16 +86,20 @@ def test_the_example_runs():
 def test_only_the_builtins_that_nvrtc_names_will_do(nowhere):
     wheel = linked(model_nvrtc("host"), source=calling("ext", "nvrtc"))
     library("host/libnvrtc-builtins.so.13.1")
-    assert copied(bundle(wheel, sources="host")) == ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"]
-    assert "not from CUDA 13.1" in bundle(wheel, sources="host", cuda="13.1").warnings[0]
+    assert copied_names(checked_bundle(wheel, sources="host")) == ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"]
+    assert "not from CUDA 13.1" in checked_bundle(wheel, sources="host", cuda="13.1").warnings[0]
     Path("host/libnvrtc-builtins.so.13.0").unlink()
-    refused(MissingLibraryError, r"libnvrtc-builtins\.so\.13\.0", wheelsmith.bundle, wheel, sources="host", **nowhere)
+    assert_refused(
+        MissingLibraryError, r"libnvrtc-builtins\.so\.13\.0", wheelsmith.bundle, wheel, sources="host", **nowhere
+    )
 
 
 def test_a_new_minor_just_works():
-    result = bundle(linked(model_nvrtc("host", "13.27"), source=calling("ext", "nvrtc")), sources="host", cuda="13.27")
+    result = checked_bundle(
+        linked(model_nvrtc("host", "13.27"), source=calling("ext", "nvrtc")), sources="host", cuda="13.27"
+    )
     assert result.warnings == ()
-    assert Environment(result).call() == 42
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_cudnn_brings_all_its_parts(nowhere):
@@ -104,42 +108,45 @@ def test_cudnn_brings_all_its_parts(nowhere):
     library("host/libcudnn_ops_infer.so.8")
     shim = library("host/libcudnn.so.9", opening("cudnn", "libcudnn_graph.so.9", "graph"), rpath="$ORIGIN")
     wheel = linked(shim, source=calling("ext", "cudnn"))
-    result = bundle(wheel, sources="host", cuda="13", **nowhere)
-    assert copied(result) == ["libcudnn.so.9", "libcudnn_future.so.9", "libcudnn_graph.so.9"]
+    result = checked_bundle(wheel, sources="host", cuda="13", **nowhere)
+    assert copied_names(result) == ["libcudnn.so.9", "libcudnn_future.so.9", "libcudnn_graph.so.9"]
     assert "`libnvrtc.so.13` was not found" in " ".join(result.warnings)
     Path("host/libcudnn_graph.so.9").unlink()
-    refused(MissingLibraryError, "libcudnn_graph", wheelsmith.bundle, wheel, sources="host", **nowhere)
-    assert Environment(result).call() == 41
+    assert_refused(MissingLibraryError, "libcudnn_graph", wheelsmith.bundle, wheel, sources="host", **nowhere)
+    assert remove_build_and_install(result).call() == 41
 
 
 def test_a_companion_of_a_companion_loads():
     model_nvrtc("host")
     cublas = library("host/libcublasLt.so.13", opening("lt", "libnvrtc.so.13", "nvrtc"), runpath="$ORIGIN")
-    assert Environment(bundle(linked(cublas, source=calling("ext", "lt")), sources="host")).call() == 42
+    assert (
+        remove_build_and_install(checked_bundle(linked(cublas, source=calling("ext", "lt")), sources="host")).call()
+        == 42
+    )
 
 
 def test_an_unmodified_library_with_a_useless_runpath_still_finds_its_needs(dep):
     cusparse = library("host/libcusparse.so.12", calling("sparse", "dep"), dep, runpath="/nvidia/build")
     original = cusparse.read_bytes()
-    result = bundle(linked(cusparse, source=calling("ext", "sparse")), sources="host", strip=True)
+    result = checked_bundle(linked(cusparse, source=calling("ext", "sparse")), sources="host", strip=True)
     assert members_of(result.path)["demo.libs/libcusparse.so.12"] == original
-    assert codes(result.path) == []
-    assert Environment(result).call() == 43
+    assert finding_codes(result.path) == []
+    assert remove_build_and_install(result).call() == 43
 
 
 def test_an_optional_plugins_needs_are_the_users():
     library("host/libcufile_rdma.so.1", "", library("host/libibverbs.so.1"), library("gone/libmlx5.so.1"))
-    result = bundle(needing("libcufile.so.0"), sources="host")
-    assert copied(result) == ["libcufile.so.0", "libcufile_rdma.so.1"]
+    result = checked_bundle(needing("libcufile.so.0"), sources="host")
+    assert copied_names(result) == ["libcufile.so.0", "libcufile_rdma.so.1"]
     assert {one.library for one in result.left_out if one.supplier == "user"} == {"libibverbs.so.1", "libmlx5.so.1"}
 
 
 def test_drivers_and_stubs_are_never_copied(nowhere):
-    assert bundle(needing("libcuda.so.1", "libnvidia-ml.so.1"), sources="host").copied == ()
+    assert checked_bundle(needing("libcuda.so.1", "libnvidia-ml.so.1"), sources="host").copied == ()
     for folder in ("stubs", "compat"):
         wheel = linked(library(f"toolkit/{folder}/libcublas.so.13"))
         for source in ("toolkit", f"toolkit/{folder}"):
-            refused(MissingLibraryError, "libcublas", wheelsmith.bundle, wheel, sources=source, **nowhere)
+            assert_refused(MissingLibraryError, "libcublas", wheelsmith.bundle, wheel, sources=source, **nowhere)
 
 
 @pytest.mark.parametrize("cuda", ["13.0", "13.0.3", "13", 13, "cu130", "130", "CU130", "auto", None])
@@ -148,9 +155,11 @@ def test_spellings_of_the_version_and_the_toolkits_layout(cuda, monkeypatch):
     real.with_name("libcudart.so.13").symlink_to(real.name)
     library("cuda/extras/CUPTI/lib64/libcupti.so.13")
     monkeypatch.setenv("CUDA_HOME", "cuda")
-    result = bundle(linked(real, "cuda/extras/CUPTI/lib64/libcupti.so.13", source=calling("ext", "rt")), cuda=cuda)
-    assert copied(result) == ["libcudart.so.13", "libcupti.so.13"]
-    assert Environment(result).call() == 42
+    result = checked_bundle(
+        linked(real, "cuda/extras/CUPTI/lib64/libcupti.so.13", source=calling("ext", "rt")), cuda=cuda
+    )
+    assert copied_names(result) == ["libcudart.so.13", "libcupti.so.13"]
+    assert remove_build_and_install(result).call() == 42
 
 
 @pytest.mark.parametrize(
@@ -159,7 +168,7 @@ def test_spellings_of_the_version_and_the_toolkits_layout(cuda, monkeypatch):
 )
 @pytest.mark.parametrize("mode", ["copy", "link"])
 def test_a_wrong_version_is_an_error(cuda, text, mode):
-    refused(OptionError, text, wheelsmith.bundle, needing("libcufft.so.12"), cuda=cuda, mode=mode)
+    assert_refused(OptionError, text, wheelsmith.bundle, needing("libcufft.so.12"), cuda=cuda, mode=mode)
 
 
 @pytest.mark.parametrize(
@@ -172,17 +181,17 @@ def test_a_wrong_version_is_an_error(cuda, text, mode):
 def test_auto_reads_the_toolkit(file, text, monkeypatch):
     write(f"cuda/{file}", text)
     monkeypatch.setenv("CUDA_HOME", "cuda")
-    assert requirements(bundle(needing("libcudart.so.12"), cuda="auto", mode="link")) == [
-        f"nvidia-cuda-runtime-cu12==12.6.*{LINUX}"
+    assert requirements(checked_bundle(needing("libcudart.so.12"), cuda="auto", mode="link")) == [
+        f"nvidia-cuda-runtime-cu12==12.6.*{LINUX_MARKER}"
     ]
 
 
 def test_a_hint_says_how_to_drop_redundant_requirements():
     wheel = needing("libcudart.so.13", requires=["cuda-toolkit[cudart]==13.0.3", "numpy"])
-    result = bundle(wheel, sources="host")
+    result = checked_bundle(wheel, sources="host")
     assert len(requirements(result)) == 2
     assert "--drop-requires cuda-toolkit" in result.hints[0]
-    assert bundle(wheel, sources="host", drop_requires="cuda-toolkit").hints == ()
+    assert checked_bundle(wheel, sources="host", drop_requires="cuda-toolkit").hints == ()
 
 
 @pytest.mark.parametrize(
@@ -211,18 +220,21 @@ def test_a_hint_says_how_to_drop_redundant_requirements():
     ],
 )
 def test_link_mode_names_and_layouts(cuda, names, required, folders):
-    result = bundle(needing(*names, member="demo/a/b/ext.so"), cuda=cuda, mode="link")
-    assert requirements(result) == [line + LINUX for line in required]
+    result = checked_bundle(needing(*names, member="demo/a/b/ext.so"), cuda=cuda, mode="link")
+    assert requirements(result) == [line + LINUX_MARKER for line in required]
     assert dynamic(result, "demo/a/b/ext.so")["rpath"] == ":".join(
         f"$ORIGIN/../../../nvidia/{one}/lib" for one in folders
     )
-    assert bundle(result.path, cuda=cuda, mode="link", wheel_dir="again").path.read_bytes() == result.path.read_bytes()
+    assert (
+        checked_bundle(result.path, cuda=cuda, mode="link", wheel_dir="again").path.read_bytes()
+        == result.path.read_bytes()
+    )
 
 
 def test_link_mode_adds_only_missing_requirements():
     had = ["cuda-toolkit[cudart]==13.0.3", "NVIDIA_NCCL_CU13==2.30.7", 'nvidia-curand; extra == "rand"']
-    result = bundle(needing("libcudart.so.13", "libnccl.so.2", "libcurand.so.10", requires=had), mode="link")
-    assert requirements(result) == [*had, f"nvidia-curand>=10,<11{LINUX}"]
+    result = checked_bundle(needing("libcudart.so.13", "libnccl.so.2", "libcurand.so.10", requires=had), mode="link")
+    assert requirements(result) == [*had, f"nvidia-curand>=10,<11{LINUX_MARKER}"]
 
 
 @pytest.mark.parametrize(
@@ -230,31 +242,31 @@ def test_link_mode_adds_only_missing_requirements():
     [("nvidia-cuda-nvrtc>=13", []), ("cuda-toolkit[nvrtc]==13.2.1", ["libnvrtc-builtins.so.13.2"])],
 )
 def test_link_mode_needs_the_builtins_only_where_their_minor_is_pinned(required, builtins):
-    result = bundle(needing("libnvrtc.so.13", requires=[required]), cuda="13", mode="link")
+    result = checked_bundle(needing("libnvrtc.so.13", requires=[required]), cuda="13", mode="link")
     assert dynamic(result)["needed"] == ["libnvrtc.so.13", *builtins]
 
 
 def test_link_mode_asks_when_the_names_do_not_tell():
-    refused(OptionError, "does not tell which release", wheelsmith.bundle, needing("libnccl.so.2"), mode="link")
-    assert "cu12" in requirements(bundle(needing("libnccl.so.2", version="1+cu128"), mode="link"))[0]
+    assert_refused(OptionError, "does not tell which release", wheelsmith.bundle, needing("libnccl.so.2"), mode="link")
+    assert "cu12" in requirements(checked_bundle(needing("libnccl.so.2", version="1+cu128"), mode="link"))[0]
 
 
 def test_link_mode_takes_folder_and_version_from_a_given_wheel():
     nccl = library("host/libnccl.so.2", returning("nccl", 41))
     nvidia = make_wheel("wheels", {"nvidia/moved/libnccl.so.2": nccl}, name="nvidia-nccl-cu13", version="2.99")
-    result = bundle(linked(nccl, source=calling("ext", "nccl")), mode="link", sources="wheels")
-    assert requirements(result) == [f"nvidia-nccl-cu13==2.99{LINUX}"]
-    assert Environment(result, nvidia).call() == 42
+    result = checked_bundle(linked(nccl, source=calling("ext", "nccl")), mode="link", sources="wheels")
+    assert requirements(result) == [f"nvidia-nccl-cu13==2.99{LINUX_MARKER}"]
+    assert remove_build_and_install(result, nvidia).call() == 42
 
 
 def test_system_mode_keeps_the_paths_that_lead_to_the_stack(dep):
     path = "/home/ci/lib:/usr/local/cuda-13.0/lib64:/usr/local/cuda/lib64/stubs"
-    result = bundle(linked(library("host/libcublas.so.13"), dep, runpath=path), mode="system", sources="host")
+    result = checked_bundle(linked(library("host/libcublas.so.13"), dep, runpath=path), mode="system", sources="host")
     assert len(result.copied) == 1
     assert requirements(result) == []
     assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:/usr/local/cuda-13.0/lib64"
-    assert codes(result.path, mode="system") == []
-    assert "missing-library" in codes(result.path)
+    assert finding_codes(result.path, mode="system") == []
+    assert "missing-library" in finding_codes(result.path)
 
 
 def vendor_nccl(folder, major, version="2.1"):
@@ -265,15 +277,17 @@ def vendor_nccl(folder, major, version="2.1"):
 def test_of_two_wheels_with_one_library_name_the_right_major_wins():
     vendor_nccl("wheels", 12), vendor_nccl("wheels", 13)
     wheel = linked("build/12/libnccl.so.2", source=calling("ext", "nccl"))
-    assert [Environment(bundle(wheel, sources="wheels", cuda=major)).call() for major in (12, 13)] == [13, 14]
+    assert [
+        remove_build_and_install(checked_bundle(wheel, sources="wheels", cuda=major)).call() for major in (12, 13)
+    ] == [13, 14]
 
 
 def test_installed_vendor_wheels_are_a_source(monkeypatch, nowhere):
     nvidia = vendor_nccl("wheels", 13)
     wheel = linked("build/13/libnccl.so.2", source=calling("ext", "nccl"))
-    monkeypatch.setenv("VIRTUAL_ENV", str(Environment(nvidia).root))
-    assert Environment(bundle(wheel, cuda="13", **nowhere)).call() == 14
-    refused(MissingLibraryError, "libnccl", wheelsmith.bundle, wheel, cuda="12", **nowhere)
+    monkeypatch.setenv("VIRTUAL_ENV", str(remove_build_and_install(nvidia).root))
+    assert remove_build_and_install(checked_bundle(wheel, cuda="13", **nowhere)).call() == 14
+    assert_refused(MissingLibraryError, "libnccl", wheelsmith.bundle, wheel, cuda="12", **nowhere)
 
 
 def test_fetch_uses_pips_settings_and_the_wheels_own_pins(monkeypatch):
@@ -283,11 +297,11 @@ def test_fetch_uses_pips_settings_and_the_wheels_own_pins(monkeypatch):
         files = {"nvidia/cu13/lib/libcudart.so.13": library("build/libcudart.so.13")}
         make_wheel("index", files, name="nvidia-cuda-runtime", version=version, tag="py3-none-manylinux_2_27_x86_64")
     pins = ['nvidia-cuda-runtime==13.0.1.*; extra == "cudart"']
-    make_wheel("index", name="cuda-toolkit", version="13.0.0", tag="py3-none-any", requires=pins)
+    make_wheel("index", name="cuda-toolkit", version="13.0.0", tag=PURE_TAG, requires=pins)
     for requires, expected in (([], "13.0.2"), (["cuda-toolkit[cudart]==13.0.0"], "13.0.1")):
-        (file,) = bundle(needing("libcudart.so.13", requires=requires), cuda="13.0", fetch=True).copied
+        (file,) = checked_bundle(needing("libcudart.so.13", requires=requires), cuda="13.0", fetch=True).copied
         assert file.source.startswith(f"nvidia_cuda_runtime-{expected}-")
-    refused(
+    assert_refused(
         ToolError,
         "could not download `nvidia-nccl-cu13",
         wheelsmith.bundle,
@@ -299,23 +313,23 @@ def test_fetch_uses_pips_settings_and_the_wheels_own_pins(monkeypatch):
 
 def test_a_renamed_copy_in_the_wheel_does_not_displace_the_vendors():
     cudart = library("host/libcudart.so.13")
-    result = bundle(linked(cudart, files={"demo.libs/libcudart.faf08d9a.so.13": cudart}), mode="link")
+    result = checked_bundle(linked(cudart, files={"demo.libs/libcudart.faf08d9a.so.13": cudart}), mode="link")
     assert dynamic(result)["needed"] == ["libcudart.so.13"]
     assert len(requirements(result)) == 1
 
 
 def test_releases_that_disagree():
     wheel = needing("libcudart.so.13", version="1+cu130", requires=["nvidia-cuda-runtime==12.8.*"])
-    refused(OptionError, "links CUDA 13, but requires", wheelsmith.bundle, wheel, mode="link")
+    assert_refused(OptionError, "links CUDA 13, but requires", wheelsmith.bundle, wheel, mode="link")
     source = make_wheel(
         "wheels", {"x/libcudart.so.13": Path("host/libcudart.so.13")}, name="nvidia-cuda-runtime", version="13.0.96"
     )
-    warnings = " ".join(bundle(wheel, cuda="13.2", rocm="7", sources=source).warnings)
+    warnings = " ".join(checked_bundle(wheel, cuda="13.2", rocm="7", sources=source).warnings)
     assert all(text in warnings for text in ("label says CUDA 13.0", "is not from CUDA 13.2", "no library of ROCm"))
 
 
 def test_nvrtc_with_nothing_to_load_its_builtins_is_pointed_out(pure):
-    result = bundle(pure, include=model_nvrtc("host"), defects=["missing-companion"])
+    result = checked_bundle(pure, include=model_nvrtc("host"), expected_errors=["missing-companion"])
     assert "load that library first" in result.warnings[0]
 
 
@@ -323,16 +337,16 @@ def test_an_unmodified_library_reaches_another_wheels():
     jit = library("build/libnvJitLink.so.13", returning("jit", 40))
     cusparse = library("host/libcusparse.so.12", calling("sparse", "jit"), jit, runpath="$ORIGIN")
     nvidia = make_wheel("wheels", {"nvidia/cu13/lib/libnvJitLink.so.13": jit}, name="nvidia-nvjitlink", version="13.0")
-    result = bundle(linked(cusparse, source=calling("ext", "sparse")), sources="host", provided_by=nvidia)
-    assert Environment(result, nvidia).call() == 42
+    result = checked_bundle(linked(cusparse, source=calling("ext", "sparse")), sources="host", provided_by=nvidia)
+    assert remove_build_and_install(result, nvidia).call() == 42
 
 
 def test_the_projects_own_library_may_have_a_name_like_nvidias(dep):
-    result = bundle(linked(dep, source=calling("ext", "dep"), member="demo/libcudnn_glue.so"), sources="host")
-    assert Environment(result).call(member="demo/libcudnn_glue.so") == 42
+    result = checked_bundle(linked(dep, source=calling("ext", "dep"), member="demo/libcudnn_glue.so"), sources="host")
+    assert remove_build_and_install(result).call(member="demo/libcudnn_glue.so") == 42
 
 
 def test_including_in_link_mode_adds_path_and_requirement():
-    result = bundle(linked(), cuda="13.0", mode="link", include="libcudart.so.13")
+    result = checked_bundle(linked(), cuda="13.0", mode="link", include="libcudart.so.13")
     assert dynamic(result)["rpath"] == "$ORIGIN/../nvidia/cu13/lib"
     assert len(requirements(result)) == 1

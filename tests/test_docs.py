@@ -11,7 +11,7 @@ import pytest
 import wheelsmith
 from fixtures.native import library, returning
 from fixtures.wheels import make_wheel
-from tests.support import ROOT, cli, linked, run, write
+from tests.support import PURE_TAG, ROOT, cli, linked, run, write
 from wheelsmith import errors, results
 from wheelsmith.config import with_defaults
 from wheelsmith.jobs.check.findings import CODES
@@ -45,13 +45,11 @@ def stage(monkeypatch):
     linked(cpu, cudart, name="vllm", requires=["torch"]).rename("vllm.whl")
     linked(tag="py3-none-manylinux_2_28_x86_64").rename("demo.whl")
     library("fix/libplugin.so")
-    make_wheel(".", name="xformers", version="0.0.36.post1", tag="py3-none-any", filename="xformers.whl")
+    make_wheel(".", name="xformers", version="0.0.36.post1", tag=PURE_TAG, filename="xformers.whl")
     private = "Metadata-Version: 2.1\nName: torch\nVersion: 2.9.0+cu130\nClassifier: Private :: Do Not Upload\n"
-    make_wheel("dist", name="torch", version="2.9.0+cu130", tag="py3-none-any", metadata=private)
+    make_wheel("dist", name="torch", version="2.9.0+cu130", tag=PURE_TAG, metadata=private)
     for name in ("demo", "demo-core"):
-        make_wheel(
-            "dist", {f"{name}/_version.py": "version = '1.0rc1'"}, name=name, version="1.0rc1", tag="py3-none-any"
-        )
+        make_wheel("dist", {f"{name}/_version.py": "version = '1.0rc1'"}, name=name, version="1.0rc1", tag=PURE_TAG)
     monkeypatch.setenv("CUDA_HOME", "cuda")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
 
@@ -76,7 +74,7 @@ def test_the_toml_examples_are_valid(text):
 
 
 def test_the_json_example_is_real():
-    wheel = make_wheel(".", tag="py3-none-any")
+    wheel = make_wheel(".", tag=PURE_TAG)
     assert json.loads(cli("check", "--json", wheel).stdout) == json.loads(blocks("docs/json.md", "json")[0])
 
 

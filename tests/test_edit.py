@@ -5,23 +5,29 @@ import pytest
 import wheelsmith
 from fixtures.native import calling, library
 from fixtures.wheels import make_wheel, members_of
-from tests.support import Environment, codes, dynamic, edit, linked, refused, write
+from tests.installs import remove_build_and_install
+from tests.support import assert_refused, checked_edit, dynamic, finding_codes, linked, write
 from wheelsmith import FileError, InvalidWheelError, OptionError
 
 
 def test_a_hotfix_adds_one_library(built, dep):
     options = {"set_rpath": "*.so*=$ORIGIN/lib", "replace_needed": "libdep.so.1=libfixed.so", "build": 1}
-    result = edit(built, add={dep: "demo/lib/libfixed.so"}, **options)
+    result = checked_edit(built, add={dep: "demo/lib/libfixed.so"}, **options)
     assert dynamic(result, "demo/lib/libfixed.so")["rpath"] == "$ORIGIN/lib"
     assert result.path.name == "demo-1.0-1-py3-none-linux_x86_64.whl"
-    assert Environment(result).call() == 42
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_replacing_a_need_also_renames_its_symbol_versions(dep):
     script = f"-Wl,--version-script={write('map', 'V1 { global: dep; };')}"
     wheel = linked(library(dep, "int dep(void) { return 1; }", script), source=calling("ext", "dep"), rpath="$ORIGIN")
     newer = library("host/libnew.so", "int dep(void) { return 2; }", script)
-    assert Environment(edit(wheel, add=f"{newer}=demo", replace_needed="libdep.so.1=libnew.so")).call() == 3
+    assert (
+        remove_build_and_install(
+            checked_edit(wheel, add=f"{newer}=demo", replace_needed="libdep.so.1=libnew.so")
+        ).call()
+        == 3
+    )
 
 
 def test_adding_and_removing_files_and_folders(pure):
@@ -33,21 +39,21 @@ def test_adding_and_removing_files_and_folders(pure):
         "new.py=demo-2.data/scripts/tool",
         "new.py=demo-2.dist-info/NOTE",
     ]
-    first = edit(pure, add=added, version="2")
+    first = checked_edit(pure, add=added, version="2")
     members = members_of(first.path)
     assert [name for name, data in members.items() if data == b"new"] == [
         "demo/__init__.py", "demo/new.py", "demo-2.data/scripts/tool", "demo-2.dist-info/NOTE",
     ]  # fmt: skip
-    left = members_of(edit(first.path, remove=["demo/extra/sub", "new.py"], wheel_dir="less").path)
+    left = members_of(checked_edit(first.path, remove=["demo/extra/sub", "new.py"], wheel_dir="less").path)
     assert members.keys() - left.keys() == {"demo/extra/sub/b.py", "demo/new.py"}
 
 
 def test_removing_an_rpath_and_an_executable_stack():
     wheel = linked("-Wl,-z,execstack", runpath="/build")
-    result = edit(wheel, set_rpath="ext.so=", clear_execstack="*")
-    assert codes(wheel) == ["executable-stack", "unsafe-rpath"]
-    assert codes(result.path) == []
-    assert Environment(result).call() == 1
+    result = checked_edit(wheel, set_rpath="ext.so=", clear_execstack="*")
+    assert finding_codes(wheel) == ["executable-stack", "unsafe-rpath"]
+    assert finding_codes(result.path) == []
+    assert remove_build_and_install(result).call() == 1
 
 
 @pytest.mark.parametrize(
@@ -73,10 +79,10 @@ def test_removing_an_rpath_and_an_executable_stack():
 )
 def test_bad_edits_are_refused(built, error, options, text):
     write("file", "x")
-    refused(error, text, wheelsmith.edit, built, **options)
+    assert_refused(error, text, wheelsmith.edit, built, **options)
 
 
 @pytest.mark.parametrize("member", ["ns/deep/er/a.py", "demo-1.0.data/purelib/ns/deep/a.py"])
 def test_a_folder_with_only_subfolders_is_a_folder(member):
-    result = edit(make_wheel("dist", {member: "", "ns.py": ""}), add=f"{write('new.py', 'new')}=ns")
+    result = checked_edit(make_wheel("dist", {member: "", "ns.py": ""}), add=f"{write('new.py', 'new')}=ns")
     assert members_of(result.path)["ns/new.py"] == b"new"

@@ -1,7 +1,5 @@
 """Edited files are judged by the real loader, also after strip."""
 
-import os
-import shutil
 import struct
 import subprocess
 from pathlib import Path
@@ -11,41 +9,25 @@ from elftools.elf.elffile import ELFFile
 
 from fixtures import native
 from fixtures.wheels import make_wheel
-from tests.support import change_elf, dynamic, edit, elf_facts, need, run, write
+from tests.elf_support import (
+    CROSS,
+    MAIN_SOURCE,
+    NEW_FOLDER,
+    NEW_NAME,
+    NEW_PATH,
+    build_go_main,
+    build_main,
+    change_elf,
+    elf_facts,
+    main_runs,
+    move_dep_and_relink,
+)
+from tests.support import checked_edit, dynamic, need, run, write
 from wheelsmith import ElfError
 from wheelsmith.archive.blob import DiskFile, Memory
 from wheelsmith.elf.editor import Edit, plan_edit
 from wheelsmith.elf.facts import read_facts
 from wheelsmith.elf.forwarder import build_forwarder
-
-MAIN = "int mid(void); int main(void) { return mid() != 42; }"
-NEW_NAME, NEW_PATH = "libdep-with-a-longer-name.so.1", "$ORIGIN/a/folder/of/some/depth"
-CROSS = {
-    "aarch64": ("aarch64-linux-gnu-gcc", "qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu"),
-    "ppc": ("powerpc-linux-gnu-gcc", "qemu-ppc-static", "-L", "/usr/powerpc-linux-gnu"),
-    "musl": ("musl-gcc",),
-}
-
-
-def build(*flags, program_flags=(), compiler="gcc", source=""):
-    """main needs libmid, which needs a versioned symbol of libdep. The version is named like the SONAME."""
-    write("dep.map", "libdep.so.1 { global: dep; };")
-    dep = native.library("libdep.so.1", native.returning("dep", 41), "-Wl,--version-script=dep.map", compiler=compiler)
-    mid = native.library("libmid.so", native.calling("mid", "dep") + source, dep, *flags, compiler=compiler)
-    return native.compile_c("main", MAIN, mid, dep, *program_flags, compiler=compiler)
-
-
-def relink():
-    """Move and rename everything, so that only the edits make it load."""
-    Path(NEW_PATH[8:]).mkdir(parents=True)
-    change_elf("libdep.so.1", soname=NEW_NAME)
-    Path("libdep.so.1").rename(f"{NEW_PATH[8:]}/{NEW_NAME}")
-    change_elf("libmid.so", {"libdep.so.1": NEW_NAME}, rpath=(NEW_PATH,), runpath=None)
-    change_elf("main", {"libdep.so.1": NEW_NAME}, rpath=("$ORIGIN", NEW_PATH), runpath=None)
-
-
-def runs(*launcher):
-    return subprocess.run([*launcher, "./main"], env={}).returncode == 0
 
 
 @pytest.mark.parametrize("after", [None, "strip", "llvm-strip", "eu-strip", "patchelf"])
@@ -53,12 +35,12 @@ def runs(*launcher):
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
 def test_edited_files_run(linker, kind, after):
     need(f"ld.{linker}", after or "gcc")
-    build(f"-fuse-ld={linker}", program_flags=[f"-fuse-ld={linker}", kind, "-fPIE"])
-    assert not runs()
-    relink()
+    build_main(f"-fuse-ld={linker}", program_flags=[f"-fuse-ld={linker}", kind, "-fPIE"])
+    assert not main_runs()
+    move_dep_and_relink()
     for path in ("main", "libmid.so") if after else ():
         run(after, *["--add-needed", "libm.so.6"] * (after == "patchelf"), path)
-    assert runs()
+    assert main_runs()
     assert dynamic("libmid.so")["rpath"] == NEW_PATH
     assert not any(elf_facts(path).faults for path in ("main", "libmid.so"))
     assert subprocess.run(["readelf", "-aW", "libmid.so", "main"], capture_output=True).stderr == b""
@@ -66,16 +48,16 @@ def test_edited_files_run(linker, kind, after):
 
 @pytest.mark.parametrize("target", CROSS)
 def test_other_classes_byte_orders_and_libcs(target):
-    compiler, *launcher = CROSS[target]
-    need(compiler, *launcher[:1])
-    build(compiler=compiler)
-    relink()
-    assert runs(*[shutil.which(launcher[0]), *launcher[1:]] if launcher else [])
-    real = Path(NEW_PATH[8:], NEW_NAME)
+    compiler, emulator = CROSS[target]
+    need(compiler, *emulator[:1])
+    build_main(compiler=compiler)
+    move_dep_and_relink()
+    assert main_runs(emulator)
+    real = Path(NEW_FOLDER, NEW_NAME)
     write("libalias.so", build_forwarder(Memory(real.read_bytes()), "libalias.so", NEW_NAME, NEW_PATH))
     source = native.opening("get", "./libalias.so", "dep") + "int main(void) { return get() != 41; }"
     native.compile_c("main", source, compiler=compiler)
-    assert runs(*[shutil.which(launcher[0]), *launcher[1:]] if launcher else [])
+    assert main_runs(emulator)
 
 
 def test_a_big_endian_64_bit_library():
@@ -104,9 +86,9 @@ def test_a_big_endian_64_bit_library():
 )
 def test_unusual_layouts(flags):
     need("ld.lld", "ld.gold", "llvm-strip")
-    build(*flags.split(), source="static char bss[100000]; char *pointer = bss;")
-    relink()
-    assert runs()
+    build_main(*flags.split(), mid_source="static char bss[100000]; char *pointer = bss;")
+    move_dep_and_relink()
+    assert main_runs()
     with Path("libmid.so").open("rb") as file:
         *_, before, last = ELFFile(file).iter_segments("PT_LOAD")
         page = last["p_align"]
@@ -114,7 +96,7 @@ def test_unusual_layouts(flags):
         assert last["p_vaddr"] // page > (before["p_vaddr"] + before["p_memsz"] - 1) // page
     for tool in ("strip", "llvm-strip"):
         run(tool, "libmid.so")
-        assert runs()
+        assert main_runs()
 
 
 @pytest.mark.parametrize("notes", ["-Wl,--build-id", "-Wl,--build-id=none"])
@@ -123,17 +105,17 @@ def test_data_right_after_the_program_headers_never_moves(notes):
     write("first.ld", script.replace("SIZEOF_HEADERS;", "SIZEOF_HEADERS; .nv_fatbin : { KEEP(*(.nv_fatbin)) }"))
     source = 'const int first[64] __attribute__((section(".nv_fatbin"))) = {7};'
     source += "static char bss[3000]; char *pointer = bss;"
-    build("-Wl,-T,first.ld", notes, source=source)
+    build_main("-Wl,-T,first.ld", notes, mid_source=source)
     with Path("libmid.so").open("rb") as file:
         section = ELFFile(file).get_section_by_name(".nv_fatbin")
         start, data = section["sh_offset"], section.data()
     assert start < 0x300
-    relink()
-    assert runs()
+    move_dep_and_relink()
+    assert main_runs()
     assert Path("libmid.so").read_bytes()[start : start + len(data)] == data
     for tool in ("llvm-strip", "eu-strip", "strip"):
         run(tool, "libmid.so")
-        assert runs()
+        assert main_runs()
 
 
 def test_a_symbol_that_shares_the_tail_of_the_path_keeps_its_name():
@@ -150,37 +132,37 @@ def test_the_property_note_survives():
 
 
 def test_a_file_without_sections():
-    build()
+    build_main()
     symbols = elf_facts("libmid.so").imports
     for path in ("main", "libmid.so"):
         data = bytearray(Path(path).read_bytes())
         data[0x28:0x30], data[0x3C:0x40] = bytes(8), bytes(4)
         Path(path).write_bytes(data)
     assert elf_facts("libmid.so").imports == symbols
-    relink()
-    assert runs()
+    move_dep_and_relink()
+    assert main_runs()
 
 
 def test_extended_section_numbering():
-    build()
+    build_main()
     data = bytearray(Path("libmid.so").read_bytes())
     (table,), (count, names) = struct.unpack_from("<Q", data, 0x28), struct.unpack_from("<HH", data, 0x3C)
     struct.pack_into("<QI", data, table + 0x20, count, names)
     struct.pack_into("<HH", data, 0x3C, 0, 0xFFFF)
     Path("libmid.so").write_bytes(data)
-    relink()
+    move_dep_and_relink()
     run("strip", "libmid.so")
-    assert runs()
+    assert main_runs()
 
 
 def test_editing_what_was_edited_before():
-    build()
+    build_main()
     for path in ("main", "libmid.so"):
         run("patchelf", "--set-rpath", "/a/long/path/that/makes/patchelf/move/things" * 9, path)
         for number in range(6):
             change_elf(path, rpath=(f"/path/{number}",), runpath=None)
-    relink()
-    assert runs()
+    move_dep_and_relink()
+    assert main_runs()
 
 
 def loads_in(path):
@@ -191,12 +173,12 @@ def loads_in(path):
 def test_a_segment_that_patchelf_added_survives_our_edit_and_a_strip(tool):
     """As auditwheel leaves a library: after several runs of patchelf, each with a segment of its own."""
     need("patchelf", tool)
-    build()
+    build_main()
     for number in range(3):
         run("patchelf", "--set-rpath", f"/{number}" * 300 * (number + 1), "libmid.so")
-    relink()
+    move_dep_and_relink()
     run(tool, "libmid.so")
-    assert runs()
+    assert main_runs()
 
 
 @pytest.mark.parametrize("sections", [True, False])
@@ -222,44 +204,30 @@ def test_a_segment_that_held_only_the_dynamic_section_survives_a_strip():
     )
     change_elf(path, more_needed=["libm.so.6"])
     run("strip", path)
-    assert runs()
+    assert main_runs()
 
 
 def test_moved_program_headers_share_no_page_with_bss():
     need("g++", "llvm-objcopy")
     source = 'char bss[3000]; extern "C" int mid() { try { throw 42; } catch (int value) { return value + bss[7]; } }'
     path = native.library("libmid.so", source, "-Wl,--build-id=none", compiler="g++")
-    native.compile_c("main", MAIN, path, "-Wl,-rpath,$ORIGIN")
+    native.compile_c("main", MAIN_SOURCE, path, "-Wl,-rpath,$ORIGIN")
     run("llvm-objcopy", "--strip-sections", path)
     change_elf(path, rpath=(NEW_PATH,))
     assert "starting at offset 64\n" not in run("readelf", "-lW", path)
-    assert runs()
+    assert main_runs()
 
 
 def test_a_program_with_neither_sections_nor_notes():
     need("musl-gcc", "llvm-objcopy")
-    build(program_flags=["-Wl,--build-id=none"], compiler="musl-gcc")
+    build_main(program_flags=["-Wl,--build-id=none"], compiler="musl-gcc")
     run("llvm-objcopy", "--strip-sections", "main")
-    relink()
-    assert runs()
+    move_dep_and_relink()
+    assert main_runs()
     with Path("main").open("rb") as file:
         table = next(ELFFile(file).iter_segments("PT_PHDR"))
     # Older kernels take the table's offset for its address.
     assert table["p_offset"] == table["p_vaddr"] > 64
-
-
-GO = """
-package main
-import ("os"; "os/user")
-func main() { if _, err := user.Current(); err != nil { os.Exit(1) } }
-"""
-
-
-def build_go(cache, flags=""):
-    """A program that Go's own linker links to libc."""
-    need("go")
-    variables = os.environ | {"GOCACHE": str(cache / "go"), "GOFLAGS": ""}
-    run("go", "build", "-o", "main", f"-ldflags=-linkmode=internal {flags}", write("main.go", GO), env=variables)
 
 
 @pytest.mark.parametrize("after", [["patchelf", "--set-rpath", NEW_PATH * 3], ["strip"], ["llvm-strip"], ["eu-strip"]])
@@ -267,11 +235,11 @@ def build_go(cache, flags=""):
 def test_an_internally_linked_go_program(flags, after, tmp_path_factory):
     """Its section headers lie where the program headers must grow."""
     need(after[0])
-    build_go(tmp_path_factory.getbasetemp(), flags)
+    build_go_main(tmp_path_factory.getbasetemp(), flags)
     change_elf("main", rpath=(NEW_PATH,))
-    assert runs()
+    assert main_runs()
     run(*after, "main")
-    assert runs()
+    assert main_runs()
 
 
 @pytest.mark.parametrize(
@@ -282,7 +250,7 @@ def test_processors_that_have_no_manylinux_policy(triple, architecture):
     run("llvm-mc", f"--triple={triple}-linux-gnu", "--filetype=obj", "-o", "empty.o", input=".data\n.long 1\n")
     run("ld.lld", "-shared", "-o", "lib.so", "empty.o")
     wheel = make_wheel("dist", {"demo/ext.so": Path("lib.so")}, tag=f"py3-none-linux_{architecture}")
-    assert dynamic(edit(wheel, set_rpath="*.so=$ORIGIN/lib"))["rpath"] == "$ORIGIN/lib"
+    assert dynamic(checked_edit(wheel, set_rpath="*.so=$ORIGIN/lib"))["rpath"] == "$ORIGIN/lib"
 
 
 def test_no_new_string_means_no_new_segment_and_no_change_no_write():
@@ -304,7 +272,7 @@ def test_a_payload_at_the_end_is_not_buried():
 
 def test_a_file_over_four_gibibytes():
     """Its last section lies that far into it, past a hole."""
-    build()
+    build_main()
     for name in ("libdep.so.1", "main"):
         change_elf(name, rpath=("$ORIGIN",))
     with Path("libmid.so").open("r+b") as file:
@@ -320,18 +288,18 @@ def test_a_file_over_four_gibibytes():
             output.write(part if isinstance(part, bytes) else reader.read(part.start, min(len(part), 1 << 20)))
             output.seek(end)
     Path("edited").replace("libmid.so")
-    assert runs()
+    assert main_runs()
     assert ".dynstr" in run("readelf", "-S", "libmid.so")
 
 
 @pytest.mark.parametrize("flags", [["-Wl,-z,execstack"], ["-fuse-ld=lld", "-Wl,-z,nognustack"]])
 def test_clearing_an_executable_stack(flags):
     need("ld.lld")
-    build(*flags)
+    build_main(*flags)
     assert elf_facts("libmid.so").executable_stack
     change_elf("libmid.so", clear_execstack=True)
-    relink()
-    assert runs()
+    move_dep_and_relink()
+    assert main_runs()
     assert " RW " in next(line for line in run("readelf", "-lW", "libmid.so").splitlines() if "GNU_STACK" in line)
 
 

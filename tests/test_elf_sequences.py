@@ -15,7 +15,8 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from fixtures import native
-from tests.support import change_elf, need, run, strip_elf
+from tests.elf_support import change_elf, strip_elf
+from tests.support import need, run
 
 SEQUENCES = int(os.environ.get("SEQUENCES", 12))
 STEPS = 6

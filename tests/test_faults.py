@@ -14,7 +14,7 @@ import pytest
 import wheelsmith
 from fixtures.native import library
 from fixtures.wheels import make_wheel, members_of, rewrite
-from tests.support import cli, refused, write
+from tests.support import PURE_TAG, assert_refused, cli, write
 from wheelsmith import FileError, InvalidWheelError, LimitError, limits
 
 # Stops in the middle of the write, says so, and waits for a signal.
@@ -29,7 +29,7 @@ main()
 
 @pytest.fixture
 def large():
-    return make_wheel("dist", {"demo/data": random.Random(0).randbytes(3_000_000)}, tag="py3-none-any")
+    return make_wheel("dist", {"demo/data": random.Random(0).randbytes(3_000_000)}, tag=PURE_TAG)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -71,8 +71,8 @@ def test_a_full_disk(large, pure):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
 
-    other = make_wheel("dist", name="aaa", tag="py3-none-any")
-    big = make_wheel("dist", {"big/data": random.Random(0).randbytes(3_000_000)}, name="big", tag="py3-none-any")
+    other = make_wheel("dist", name="aaa", tag=PURE_TAG)
+    big = make_wheel("dist", {"big/data": random.Random(0).randbytes(3_000_000)}, name="big", tag=PURE_TAG)
     done = cli("retag", other, big, "--remove-input", preexec_fn=limit_files)
     assert done.returncode == 1
     assert "error: Cannot write" in done.stderr
@@ -85,11 +85,11 @@ def test_a_full_disk(large, pure):
 def test_a_folder_that_cannot_be_written(pure):
     # Root may write in a read-only folder, but not in /proc.
     for folder in ("/proc/self/out", write("file", "")):
-        refused(FileError, "cannot write in", wheelsmith.retag, pure, wheel_dir=folder)
+        assert_refused(FileError, "cannot write in", wheelsmith.retag, pure, wheel_dir=folder)
 
 
 def test_a_failed_rename_puts_back_what_was_there(monkeypatch):
-    wheels = [make_wheel("dist", name=name, tag="py3-none-any") for name in "abc"]
+    wheels = [make_wheel("dist", name=name, tag=PURE_TAG) for name in "abc"]
     earlier = write(f"wheelhouse/{wheels[0].name}", "earlier")
     replace = Path.replace
 
@@ -135,7 +135,7 @@ def test_two_runs_into_one_folder(large):
 
 @pytest.mark.parametrize("name", ["../x", "/etc/x", "a/../../x", "a\\..\\..\\x", "C:/x", "./../x"])
 def test_names_that_escape_are_refused(name):
-    refused(InvalidWheelError, "leads outside", wheelsmith.retag, make_wheel("dist", {name: "x"}))
+    assert_refused(InvalidWheelError, "leads outside", wheelsmith.retag, make_wheel("dist", {name: "x"}))
 
 
 def patch_directory(wheel, offset, layout, *values):
@@ -158,7 +158,7 @@ def patch_directory(wheel, offset, layout, *values):
 )
 def test_a_directory_that_lies(change, text):
     wheel = patch_directory(make_wheel("dist", {"demo/x": bytes(20_000_000)}), *change)
-    refused(InvalidWheelError, text, wheelsmith.retag, wheel)
+    assert_refused(InvalidWheelError, text, wheelsmith.retag, wheel)
 
 
 def declaring(size):
@@ -203,12 +203,14 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(make):
         done = cli(command, wheel, "-j", "2", preexec_fn=capped)
         assert done.returncode == 1, done.stderr
         assert "over the limit of" in done.stdout + done.stderr, done.stderr
-    refused(LimitError, "limit", wheelsmith.bundle, wheel)
+    assert_refused(LimitError, "limit", wheelsmith.bundle, wheel)
 
 
 def test_wheels_of_formats_that_do_not_exist_yet_are_refused():
-    refused(InvalidWheelError, "Wheel-Version 2", wheelsmith.retag, make_wheel("dist", wheel="Wheel-Version: 2.0\n"))
-    refused(
+    assert_refused(
+        InvalidWheelError, "Wheel-Version 2", wheelsmith.retag, make_wheel("dist", wheel="Wheel-Version: 2.0\n")
+    )
+    assert_refused(
         InvalidWheelError, "variant", wheelsmith.retag, make_wheel("dist", {"demo-1.0.dist-info/variant.json": "{}"})
     )
 

@@ -1,44 +1,18 @@
 """GPU targets, from nvcc's real output and from bundles laid out as Clang documents them."""
 
-import struct
 import zipfile
-import zlib
 from pathlib import Path
 
 import pytest
-import zstandard
 
 import wheelsmith
 from fixtures import vendor
+from fixtures.hip import ZLIB, ZSTD, compressed_bundle, hip_library, library_holding
 from fixtures.native import library
 from fixtures.wheels import make_wheel
 from tests.support import need, run, write
 
 NVCC = ["nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88", "nvidia-cuda-crt==13.0.88", "nvidia-cuda-runtime==13.0.96"]
-
-
-def holding(section, data):
-    write("section.bin", data)
-    return library("gpu.so", f'__asm__(".section {section}, \\"a\\"; .incbin \\"section.bin\\"; .text");')
-
-
-def hip_bundle(targets):
-    names = ["host-x86_64-unknown-linux", *(f"hipv4-amdgcn-amd-amdhsa--{target}" for target in targets)]
-    entries = (struct.pack("<QQQ", 4096 * n, 1000 * n, len(name)) + name.encode() for n, name in enumerate(names))
-    return (b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(names)) + b"".join(entries)).ljust(
-        4096 * len(names), b"\0"
-    )
-
-
-def compressed_bundle(target, version, method):
-    raw, sizes = hip_bundle([target]), {1: "I", 2: "II", 3: "QQ"}[version]
-    header, packed = struct.Struct(f"<4sHH{sizes}Q"), (zlib, zstandard)[method].compress(raw)
-    numbers = [header.size + len(packed), len(raw)][-len(sizes) :]
-    return (header.pack(b"CCOB", version, method, *numbers, 0) + packed).ljust(4096, b"\0")
-
-
-def hip_library(targets):
-    return holding(".hip_fatbin", hip_bundle(targets) * 2)
 
 
 def targets(path):
@@ -64,8 +38,8 @@ def test_hip_bundles():
     assert targets(hip_library(["gfx90a:xnack-", "gfx1030"])) == {"gfx90a:xnack-": 2000, "gfx1030": 4000}
 
 
-@pytest.mark.parametrize("method", [0, 1])
+@pytest.mark.parametrize("method", [ZLIB, ZSTD])
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_compressed_hip_bundles(version, method):
     bundles = b"".join(compressed_bundle(target, version, method) for target in ("gfx942", "gfx1100"))
-    assert list(targets(holding(".hip_fatbin", bundles))) == ["gfx942", "gfx1100"]
+    assert list(targets(library_holding(bundles))) == ["gfx942", "gfx1100"]

@@ -12,10 +12,20 @@ from wheel.wheelfile import WheelFile
 
 import wheelsmith
 from fixtures.wheels import make_wheel, members_of, record_hash, rewrite
-from tests.support import Environment, cli, codes, metadata, refused, requirements, retag, run, write
+from tests.installs import remove_build_and_install
+from tests.support import (
+    PURE_TAG,
+    assert_refused,
+    checked_retag,
+    cli,
+    finding_codes,
+    metadata,
+    requirements,
+    run,
+    write,
+)
 from wheelsmith import InvalidWheelError, OptionError, UsageError
 
-ANY = {"tag": "py3-none-any"}
 AWKWARD = (
     "Metadata-Version: 2.1\nName: demo\nversion:   1.0\nAuthor: Zoë\nLicense: First\n        \n        Version: 1.0\n"
     "Requires-Dist: a\nClassifier: A :: B\nClassifier: C :: D\n\nFrom here on\nVersion: 1.0\nRequires-Dist: body\n"
@@ -24,7 +34,7 @@ AWKWARD = (
 
 @pytest.fixture
 def nightly():
-    return make_wheel("wheels", name="torch", version="2.9.0.dev20250901+rocm7.0", **ANY)
+    return make_wheel("wheels", name="torch", version="2.9.0.dev20250901+rocm7.0", tag=PURE_TAG)
 
 
 @pytest.mark.parametrize(
@@ -39,16 +49,16 @@ def nightly():
     ],
 )
 def test_everything_follows_the_version(old, options, new, nightly):
-    wheel = make_wheel("dist", {f"demo-{old}.data/scripts/tool": "#!python\n"}, version=old, **ANY)
-    result = retag(wheel, **options | ({"nightly_of": nightly} if "nightly_of" in options else {}))
+    wheel = make_wheel("dist", {f"demo-{old}.data/scripts/tool": "#!python\n"}, version=old, tag=PURE_TAG)
+    result = checked_retag(wheel, **options | ({"nightly_of": nightly} if "nightly_of" in options else {}))
     assert result.path.name == f"demo-{new}-py3-none-any.whl"
     assert {name.partition("/")[0] for name in members_of(result.path)} == {f"demo-{new}.data", f"demo-{new}.dist-info"}
-    assert (Environment(result).root / "bin/tool").exists()
+    assert (remove_build_and_install(result).root / "bin/tool").exists()
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_metadata_changes_only_in_the_lines_asked_for(newline):
-    wheel = make_wheel("dist", metadata=AWKWARD.replace("\n", newline), **ANY)
+    wheel = make_wheel("dist", metadata=AWKWARD.replace("\n", newline), tag=PURE_TAG)
     fields = {"set_field": ["Requires-Python=>=3.11", "author=Åsa", "Classifier=E"], "drop_field": "Classifier=A ::*"}
     expected = (
         AWKWARD.replace("version:   1.0", "version:   2")
@@ -56,14 +66,17 @@ def test_metadata_changes_only_in_the_lines_asked_for(newline):
         .replace("Dist: a\nClassifier: A :: B\n", "Dist: a\nRequires-Dist: b>=1\n")
         .replace("D\n\n", "D\nClassifier: E\nRequires-Python: >=3.11\n\n")
     )
-    assert metadata(retag(wheel, version="2", requires="b>=1", **fields)) == expected.replace("\n", newline).encode()
+    assert (
+        metadata(checked_retag(wheel, version="2", requires="b>=1", **fields))
+        == expected.replace("\n", newline).encode()
+    )
 
 
 def test_metadata_with_no_body_and_no_final_newline():
     text = "Metadata-Version: 2.1\nName: demo\nVersion: 1.0"
-    added = retag(make_wheel("dist", metadata=text, **ANY), requires="a")
+    added = checked_retag(make_wheel("dist", metadata=text, tag=PURE_TAG), requires="a")
     assert metadata(added) == f"{text}\nRequires-Dist: a".encode()
-    assert metadata(retag(added.path, drop_requires="a", wheel_dir="back")) == text.encode()
+    assert metadata(checked_retag(added.path, drop_requires="a", wheel_dir="back")) == text.encode()
 
 
 @pytest.mark.parametrize("separator", ["\n", "\r", "\x0c", "\x85", "\u2028"])
@@ -75,7 +88,7 @@ def test_a_line_break_cannot_add_a_header(pure, separator):
         "local": "a",
         "build": "1",
     }.items():
-        refused(
+        assert_refused(
             OptionError,
             "line break|not a valid",
             wheelsmith.retag,
@@ -115,12 +128,14 @@ def test_a_line_break_cannot_add_a_header(pure, separator):
     ],
 )
 def test_requirements(had, options, has, nightly):
-    result = retag(make_wheel("dist", requires=had, **ANY), **options | ({"pin": nightly} if "pin" in options else {}))
+    result = checked_retag(
+        make_wheel("dist", requires=had, tag=PURE_TAG), **options | ({"pin": nightly} if "pin" in options else {})
+    )
     assert requirements(result) == [line.replace("PIN", "2.9.0.dev20250901+rocm7.0") for line in has]
 
 
 def test_a_new_extra_is_declared(pure):
-    assert b"Provides-Extra: gpu\n" in metadata(retag(pure, requires='cupy; extra == "gpu"'))
+    assert b"Provides-Extra: gpu\n" in metadata(checked_retag(pure, requires='cupy; extra == "gpu"'))
 
 
 def test_pins_within_a_set_follow():
@@ -132,15 +147,16 @@ def test_pins_within_a_set_follow():
         "demo-core==1.*",
     ]
     wheels = [
-        make_wheel("dist", name=name, version="1.0rc1", requires=requires, **ANY) for name in ("demo", "demo-core")
+        make_wheel("dist", name=name, version="1.0rc1", requires=requires, tag=PURE_TAG)
+        for name in ("demo", "demo-core")
     ]
-    for result in retag(wheels, version="1.0"):
+    for result in checked_retag(wheels, version="1.0"):
         assert requirements(result) == ["demo_core (==1.0)", 'demo[all]==1.0; extra == "dev"', *requires[2:]]
 
 
 def test_a_new_name_reaches_the_wheels_requirements_on_itself():
-    wheel = make_wheel("dist", {"demo-1.0.data/data/x": ""}, requires=['demo[a]; extra == "all"'], **ANY)
-    result = retag(wheel, name="Demo.Nightly")
+    wheel = make_wheel("dist", {"demo-1.0.data/data/x": ""}, requires=['demo[a]; extra == "all"'], tag=PURE_TAG)
+    result = checked_retag(wheel, name="Demo.Nightly")
     assert result.path.name == "demo_nightly-1.0-py3-none-any.whl"
     assert requirements(result) == ['Demo.Nightly[a]; extra == "all"']
     assert "demo_nightly-1.0.data/data/x" in members_of(result.path)
@@ -162,24 +178,28 @@ VERSION_FILES = {
 
 @pytest.mark.parametrize("name", VERSION_FILES)
 def test_only_the_version_changes_in_a_version_file(name):
-    wheel = make_wheel("dist", {name: VERSION_FILES[name].replace("OLD", "1.0")}, **ANY)
-    result = retag(wheel, version="2.5rc1", version_file=name)
+    wheel = make_wheel("dist", {name: VERSION_FILES[name].replace("OLD", "1.0")}, tag=PURE_TAG)
+    result = checked_retag(wheel, version="2.5rc1", version_file=name)
     assert members_of(result.path)[name].decode() == VERSION_FILES[name].replace("OLD", "2.5rc1")
 
 
 def test_the_summary_shows_each_changed_line():
-    wheel = make_wheel("dist", {"demo/version.py": "version = '1.0'\nx = 1\nVERSION = 'v1.0'\n"}, **ANY)
+    wheel = make_wheel("dist", {"demo/version.py": "version = '1.0'\nx = 1\nVERSION = 'v1.0'\n"}, tag=PURE_TAG)
     summary = cli("retag", wheel, "--version", "2", "--version-file", "*.py").stderr
     assert "version = '1.0' -> version = '2'\n" in summary
     assert "VERSION = 'v1.0' -> VERSION = 'v2'\n" in summary
 
 
 def test_a_version_file_that_was_not_named_is_hinted_at():
-    wheel = make_wheel("dist", {"demo/version.py": "version = '1.0'", "demo/__init__.py": "SCHEMA = '1.0'"}, **ANY)
-    (hint,) = retag(wheel, version="2.5").hints
+    wheel = make_wheel(
+        "dist", {"demo/version.py": "version = '1.0'", "demo/__init__.py": "SCHEMA = '1.0'"}, tag=PURE_TAG
+    )
+    (hint,) = checked_retag(wheel, version="2.5").hints
     assert "--version-file demo/version.py" in hint
-    assert retag(wheel, version="2.5", version_file="demo/*.py").hints == ()
-    refused(OptionError, "does not have the text 1.0", wheelsmith.retag, wheel, version="2", version_file="__init__.py")
+    assert checked_retag(wheel, version="2.5", version_file="demo/*.py").hints == ()
+    assert_refused(
+        OptionError, "does not have the text 1.0", wheelsmith.retag, wheel, version="2", version_file="__init__.py"
+    )
 
 
 def test_other_tools_sboms_follow_byte_for_byte():
@@ -192,7 +212,7 @@ def test_other_tools_sboms_follow_byte_for_byte():
         ).encode()
 
     files = {"demo-1.0.dist-info/sboms/a.json": sbom("1.0", "1.0"), "demo-1.0.dist-info/sboms/b.txt": "demo 1.0"}
-    members = members_of(retag(make_wheel("dist", files, **ANY), local="x").path)
+    members = members_of(checked_retag(make_wheel("dist", files, tag=PURE_TAG), local="x").path)
     assert members["demo-1.0+x.dist-info/sboms/a.json"] == sbom("1.0+x", "1.0%2Bx")
     assert members["demo-1.0+x.dist-info/sboms/b.txt"] == b"demo 1.0"
 
@@ -210,7 +230,10 @@ def test_tags_on_wheels_for_other_systems(options, expected):
     wheel = make_wheel(
         "dist", {"demo/a.pyd": b"MZ", "demo/b.so": b"\xcf\xfa\xed\xfe"}, tag="py3-none-win_amd64.macosx_11_0_arm64"
     )
-    assert retag(retag(wheel, build=7, wheel_dir="built").path, **options).path.name == f"demo-1.0-{expected}.whl"
+    assert (
+        checked_retag(checked_retag(wheel, build=7, wheel_dir="built").path, **options).path.name
+        == f"demo-1.0-{expected}.whl"
+    )
 
 
 @pytest.mark.parametrize(
@@ -219,29 +242,29 @@ def test_tags_on_wheels_for_other_systems(options, expected):
 )
 def test_any_file_name_works_and_the_output_is_normal(filename):
     wheel = make_wheel("dist", name="Demo.Pkg", version="1.0+cpu", tag="py2.py3-none-any", filename=filename)
-    result = retag(wheel)
+    result = checked_retag(wheel)
     assert result.path.name == "demo_pkg-1.0+cpu-py2.py3-none-any.whl"
     assert "demo_pkg-1.0+cpu.dist-info/METADATA" in members_of(result.path)
 
 
 def test_two_versions_are_an_error_until_one_is_given():
-    wheel = make_wheel("dist", filename="demo-2.0-py3-none-any.whl", **ANY)
-    refused(InvalidWheelError, "says 2.0, but METADATA says 1.0", wheelsmith.retag, wheel)
-    assert codes(wheel) == ["identity"]
-    assert retag(wheel, version="2.0").version == "2.0"
+    wheel = make_wheel("dist", filename="demo-2.0-py3-none-any.whl", tag=PURE_TAG)
+    assert_refused(InvalidWheelError, "says 2.0, but METADATA says 1.0", wheelsmith.retag, wheel)
+    assert finding_codes(wheel) == ["identity"]
+    assert checked_retag(wheel, version="2.0").version == "2.0"
 
 
 def test_folders_with_an_old_version_are_renamed():
-    wheel = make_wheel("dist", {"demo-0.9.data/scripts/x": ""}, dist_info="demo-0.9.dist-info", **ANY)
-    assert codes(wheel) == ["identity"] * 2
-    assert "demo-1.0.data/scripts/x" in members_of(retag(wheel).path)
+    wheel = make_wheel("dist", {"demo-0.9.data/scripts/x": ""}, dist_info="demo-0.9.dist-info", tag=PURE_TAG)
+    assert finding_codes(wheel) == ["identity"] * 2
+    assert "demo-1.0.data/scripts/x" in members_of(checked_retag(wheel).path)
 
 
 @pytest.mark.parametrize(
     "tags", ["Tag: py3-any\n", "Tag: py2-none-any\n", "Root-Is-Purelib: true\n\nTag: py2-none-any\n"]
 )
 def test_the_file_name_wins_over_wheel(tags):
-    result = retag(make_wheel("dist", wheel=f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\n{tags}", **ANY))
+    result = checked_retag(make_wheel("dist", wheel=f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\n{tags}", tag=PURE_TAG))
     assert (
         members_of(result.path)["demo-1.0.dist-info/WHEEL"]
         == b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -260,19 +283,19 @@ STALE = {
 
 @pytest.mark.parametrize("fault", STALE)
 def test_a_stale_record_is_mended_with_a_warning(fault):
-    wheel = make_wheel("dist", {"demo/a,b.py": "x"}, record=STALE[fault], **ANY)
-    (warning,) = retag(wheel).warnings
+    wheel = make_wheel("dist", {"demo/a,b.py": "x"}, record=STALE[fault], tag=PURE_TAG)
+    (warning,) = checked_retag(wheel).warnings
     assert fault.strip() in warning
     assert "demo/a,b.py" in warning
-    assert codes(wheel) == ["record"]
+    assert finding_codes(wheel) == ["record"]
     trusted = wheelsmith.retag(wheel, no_verify=True)
-    assert codes(trusted.path) == ["record"] * (fault == "wrong hash")
+    assert finding_codes(trusted.path) == ["record"] * (fault == "wrong hash")
 
 
 def test_a_missing_record_is_made(pure):
     rewrite(pure, lambda entry, data: [] if entry.filename.endswith("RECORD") else [(entry, data)])
-    assert codes(pure) == ["record"]
-    assert retag(pure).warnings == ("RECORD is missing: mended",)
+    assert finding_codes(pure) == ["record"]
+    assert checked_retag(pure).warnings == ("RECORD is missing: mended",)
 
 
 def test_records_oddities():
@@ -282,11 +305,11 @@ def test_records_oddities():
         "dist",
         files,
         record=lambda rows: [["demo/", "", ""], ["demo/é.py", record_hash(b"x", "sha512"), 1], *rows[1:]],
-        **ANY,
+        tag=PURE_TAG,
     )
-    result = retag(wheel, version="2")
+    result = checked_retag(wheel, version="2")
     members = members_of(result.path)
-    assert codes(wheel) == []
+    assert finding_codes(wheel) == []
     assert len(result.warnings) == 1
     assert "demo-2.dist-info/RECORD.jws" not in members
     assert all(members[name] == text.encode() for name, text in vendored.items())
@@ -316,19 +339,19 @@ def test_records_oddities():
     ],
 )
 def test_bad_values_are_refused(pure, options, text):
-    refused(OptionError, text, wheelsmith.retag, pure, **options)
+    assert_refused(OptionError, text, wheelsmith.retag, pure, **options)
 
 
 def test_a_set_is_refused_whole(pure):
-    variants = [make_wheel("dist", version=f"1.0+{label}", **ANY) for label in ("cpu", "cu130")]
-    refused(OptionError, "would both be written as", wheelsmith.retag, variants, strip_local=True)
-    refused(InvalidWheelError, "not a zip", wheelsmith.retag, [pure, write("bad.whl", "text")])
-    refused(UsageError, "contradict", wheelsmith.retag, pure, local="a", strip_local=True)
+    variants = [make_wheel("dist", version=f"1.0+{label}", tag=PURE_TAG) for label in ("cpu", "cu130")]
+    assert_refused(OptionError, "would both be written as", wheelsmith.retag, variants, strip_local=True)
+    assert_refused(InvalidWheelError, "not a zip", wheelsmith.retag, [pure, write("bad.whl", "text")])
+    assert_refused(UsageError, "contradict", wheelsmith.retag, pure, local="a", strip_local=True)
 
 
 def test_a_pattern_may_match_in_any_wheel_of_a_set(pure):
-    other = make_wheel("dist", name="other", requires=["a"], **ANY)
-    assert [requirements(result) for result in retag([pure, other], drop_requires="a")] == [[], []]
+    other = make_wheel("dist", name="other", requires=["a"], tag=PURE_TAG)
+    assert [requirements(result) for result in checked_retag([pure, other], drop_requires="a")] == [[], []]
 
 
 NAMES = st.text("abé ,\"'+=.", min_size=1, max_size=6).map(lambda name: f"demo/f{name}x")
@@ -352,9 +375,13 @@ def test_any_retag_leaves_the_rest_alone_and_can_be_undone(files, old, new, name
     for member, (_, mode) in files.items():
         paths[member].chmod(mode)
     wheel = make_wheel(
-        folder, paths | {f"demo-{old}.data/data/x": "x"}, version=old, requires=[f'demo=={old}; extra == "a"'], **ANY
+        folder,
+        paths | {f"demo-{old}.data/data/x": "x"},
+        version=old,
+        requires=[f'demo=={old}; extra == "a"'],
+        tag=PURE_TAG,
     )
-    there = retag(
+    there = checked_retag(
         wheel, version=new, name=name, python_tag=python, platform_tag=platform, build=build, wheel_dir=folder / "there"
     )
     with WheelFile(there.path) as unpacker, zipfile.ZipFile(there.path) as archive:
@@ -362,7 +389,7 @@ def test_any_retag_leaves_the_rest_alone_and_can_be_undone(files, old, new, name
         assert {
             name: (archive.read(name), archive.getinfo(name).external_attr >> 16 & 0o777) for name in files
         } == files
-    back = retag(
+    back = checked_retag(
         there.path, version=old, name="demo", python_tag="py3", platform_tag="any", build="", wheel_dir=folder / "back"
     )
     assert back.path.name == wheel.name
@@ -370,17 +397,19 @@ def test_any_retag_leaves_the_rest_alone_and_can_be_undone(files, old, new, name
 
 
 def test_wheel_unpack_accepts_a_retagged_wheel(pure):
-    assert "OK" in run("wheel", "unpack", retag(pure, version="2+x", build=1).path)
+    assert "OK" in run("wheel", "unpack", checked_retag(pure, version="2+x", build=1).path)
 
 
 def test_setuptools_scms_tuple_follows():
     wheel = make_wheel(
-        "dist", {"demo/_version.py": "version = '1.0'\n__version_tuple__ = version_tuple = (1, 0)\n"}, **ANY
+        "dist", {"demo/_version.py": "version = '1.0'\n__version_tuple__ = version_tuple = (1, 0)\n"}, tag=PURE_TAG
     )
-    text = members_of(retag(wheel, version="2.1rc1.dev3+cu130", version_file="_version.py").path)["demo/_version.py"]
+    text = members_of(checked_retag(wheel, version="2.1rc1.dev3+cu130", version_file="_version.py").path)[
+        "demo/_version.py"
+    ]
     assert text.endswith(b"version_tuple = (2, 1, 'rc1', 'dev3', 'cu130')\n")
 
 
 def test_a_pin_that_keeps_its_label_is_pointed_out():
-    wheel = make_wheel("dist", version="1+cu130", requires=["torch==2+cu130"], **ANY)
-    assert "`torch==2+cu130` keeps its label" in retag(wheel, strip_local=True).warnings[0]
+    wheel = make_wheel("dist", version="1+cu130", requires=["torch==2+cu130"], tag=PURE_TAG)
+    assert "`torch==2+cu130` keeps its label" in checked_retag(wheel, strip_local=True).warnings[0]

@@ -3,10 +3,11 @@
 import pytest
 
 import wheelsmith
+from fixtures.damage import damage_in_place
+from fixtures.hip import hip_library
 from fixtures.native import library, opening
 from fixtures.wheels import make_wheel
-from tests.support import bundle, cli, damage, edit, linked, retag, write
-from tests.test_gpu_code import hip_library
+from tests.support import PURE_TAG, checked_bundle, checked_edit, checked_retag, cli, linked, write
 
 
 @pytest.fixture
@@ -61,26 +62,28 @@ def test_a_single_file_is_resolved_on_this_host(built, dep):
 def test_pure_and_damaged_wheels(built, pure):
     assert wheelsmith.inspect(pure).best_tag is None
     assert cli("inspect", pure).returncode == 0
-    assert "damaged" in wheelsmith.inspect(damage(built, "demo/ext.so")).warnings[0]
+    assert "damaged" in wheelsmith.inspect(damage_in_place(built, "demo/ext.so")).warnings[0]
 
 
 def test_diff_shows_that_a_retag_changed_nothing_else():
-    wheel = make_wheel("dist", {"demo/a.py": "", "demo-1.0.data/data/x": ""}, requires=["a>1"], tag="py3-none-any")
-    difference = wheelsmith.diff(wheel, retag(wheel, version="2", requires="a>2", python_tag="py311").path)
+    wheel = make_wheel("dist", {"demo/a.py": "", "demo-1.0.data/data/x": ""}, requires=["a>1"], tag=PURE_TAG)
+    difference = wheelsmith.diff(wheel, checked_retag(wheel, version="2", requires="a>2", python_tag="py311").path)
     assert [(change.what, change.old, change.new) for change in difference.changes] == [
         ("Version", "1.0", "2"), ("Requires-Dist", "a>1", "a>2"), ("Tag", "py3-none-any", "py311-none-any"),
     ]  # fmt: skip
     assert [member.member for member in difference.members] == ["demo-2.dist-info/METADATA", "demo-2.dist-info/WHEEL"]
     assert difference.unchanged_members == 2
-    assert wheelsmith.diff(wheel, retag(wheel).path).identical is True
+    assert wheelsmith.diff(wheel, checked_retag(wheel).path).identical is True
 
 
 def test_diff_shows_links_members_and_gpu_targets(built):
-    bundled = bundle(built, no_update_tags=True).path
+    bundled = checked_bundle(built, no_update_tags=True).path
     assert [change.what for change in wheelsmith.diff(built, bundled).changes] == ["NEEDED", "RPATH", "RUNPATH"]
     old = make_wheel("old", {"demo/k.so": hip_library(["gfx90a"]), "demo/gone": "x", "demo/tool": "x"})
     write("tool", "x").chmod(0o755)
-    new = edit(old, add=[f"{hip_library(['gfx942'])}=demo/k.so", "tool=demo/tool", "tool=demo/new"], remove="gone").path
+    new = checked_edit(
+        old, add=[f"{hip_library(['gfx942'])}=demo/k.so", "tool=demo/tool", "tool=demo/new"], remove="gone"
+    ).path
     done = cli("diff", old, new)
     for line in (
         "~ GPU targets: gfx90a -> gfx942",

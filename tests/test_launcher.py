@@ -9,7 +9,8 @@ import pytest
 from fixtures import native
 from fixtures.native import calling, library
 from fixtures.wheels import make_wheel, members_of
-from tests.support import Environment, bundle, run
+from tests.installs import remove_build_and_install
+from tests.support import checked_bundle, run
 
 SCRIPTS = "demo-1.0.data/scripts"
 REPORTS_ITS_STATE = r"""
@@ -41,26 +42,28 @@ int main(int count, char **arguments) {
 def test_a_program_in_scripts_gets_a_launcher(dep):
     program = native.compile_c("tool", "int dep(void); int main(int n, char **v) { return dep() + n; }", dep)
     alone = native.compile_c("alone", "int main(void) { return 5; }")
-    result = bundle(make_wheel("dist", {f"{SCRIPTS}/tool": program, f"{SCRIPTS}/alone": alone}), sources="host")
+    result = checked_bundle(make_wheel("dist", {f"{SCRIPTS}/tool": program, f"{SCRIPTS}/alone": alone}), sources="host")
     assert members_of(result.path)[f"{SCRIPTS}/alone"] == alone.read_bytes()
-    assert subprocess.run([Environment(result).root / "bin/tool", "a", "b"], env={}).returncode == 44
-    assert bundle(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
+    assert subprocess.run([remove_build_and_install(result).root / "bin/tool", "a", "b"], env={}).returncode == 44
+    assert checked_bundle(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
 
 
 def test_a_library_in_scripts_moves_with_its_program(dep):
     mid = library("build/libmid.so", calling("mid", "dep"), dep)
     source = "int mid(void); int main(void) { return mid(); }"
     app = native.compile_c("app", source, mid, "-Wl,-rpath,$ORIGIN,-rpath-link,host")
-    result = bundle(
+    result = checked_bundle(
         make_wheel("dist", {f"{SCRIPTS}/app": app.read_bytes(), f"{SCRIPTS}/libmid.so": mid}), sources="host"
     )
-    assert subprocess.run([Environment(result).root / "bin/app"], env={}).returncode == 42
+    assert subprocess.run([remove_build_and_install(result).root / "bin/app"], env={}).returncode == 42
 
 
 def test_signals_variables_and_arguments_are_as_without_the_launcher(dep):
     program = native.compile_c("tool", REPORTS_ITS_STATE, dep, f"-Wl,-rpath,{dep.parent}").resolve()
     before = run(program, "a b", env={"NAME": "a=b"})
-    launcher = Environment(bundle(make_wheel("dist", {f"{SCRIPTS}/tool": program}))).root / "bin/tool"
+    launcher = (
+        remove_build_and_install(checked_bundle(make_wheel("dist", {f"{SCRIPTS}/tool": program}))).root / "bin/tool"
+    )
     assert run(launcher, "a b", env={"NAME": "a=b"}) == before.replace(str(program), str(launcher))
 
 
@@ -74,8 +77,10 @@ def test_the_siblings_that_stay_are_found_beside_it(dep, installer):
         "snake": "#!python\nimport sys; print(sys.argv[1])",
         "data.txt": "the data",
     }
-    result = bundle(make_wheel("dist", {f"{SCRIPTS}/{name}": file for name, file in files.items()}), sources="host")
-    root, variables = Environment(result).root, {}
+    result = checked_bundle(
+        make_wheel("dist", {f"{SCRIPTS}/{name}": file for name, file in files.items()}), sources="host"
+    )
+    root, variables = remove_build_and_install(result).root, {}
     if installer == "target":
         root = Path("target").resolve()
         run("uv", "pip", "install", "--quiet", "--no-cache", "--python", sys.executable, "--target", root, result.path)

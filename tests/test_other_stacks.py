@@ -9,10 +9,22 @@ import wheelsmith
 from fixtures import native
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, members_of
-from tests.support import Environment, bundle, codes, copied, dynamic, edit, linked, need, refused, requirements, write
+from tests.installs import remove_build_and_install
+from tests.support import (
+    LINUX_MARKER,
+    assert_refused,
+    checked_bundle,
+    checked_edit,
+    copied_names,
+    dynamic,
+    finding_codes,
+    linked,
+    need,
+    requirements,
+    write,
+)
 from wheelsmith import ConfigError, MissingLibraryError, OptionError
 
-LINUX = '; platform_system == "Linux"'
 # The library, the text by which it finds itself (None for dladdr), and a file that it reads.
 MODELS = [
     ("librocblas.so.5", "rocblas.", "rocblas/library/TensileLibrary_lazy_gfx942.dat"),
@@ -35,10 +47,10 @@ def model(name, needle, data):
 @pytest.mark.parametrize(("name", "needle", "data"), MODELS)
 def test_kernel_data_is_where_each_library_looks(name, needle, data, into, monkeypatch):
     monkeypatch.setenv("ROCM_PATH", "host")
-    result = bundle(model(name, needle, data), rocm="7.0", into=into)
+    result = checked_bundle(model(name, needle, data), rocm="7.0", into=into)
     assert {name.partition("/")[0] for name in members_of(result.path)} <= {"demo", "demo.libs", "demo-1.0.dist-info"}
-    assert bundle(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
-    assert Environment(result).call() == 42
+    assert checked_bundle(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_gfx_filters_by_every_naming_scheme():
@@ -56,11 +68,13 @@ def test_gfx_filters_by_every_naming_scheme():
     )
     for path in (*kept, *dropped):
         write(f"host/lib/{path}", path)
-    result = bundle(wheel, sources="host", gfx="gfx908;gfx1101:xnack-")
+    result = checked_bundle(wheel, sources="host", gfx="gfx908;gfx1101:xnack-")
     assert {data.decode() for data in members_of(result.path).values() if len(data) < 45} == set(kept)
-    refused(MissingLibraryError, "gfx950. has no files", wheelsmith.bundle, wheel, sources="host", gfx="gfx908,gfx950")
-    refused(OptionError, "not an AMD GPU", wheelsmith.bundle, wheel, sources="host", gfx="sm_90")
-    refused(OptionError, "outside the package", wheelsmith.bundle, wheel, sources="host", into="libs")
+    assert_refused(
+        MissingLibraryError, "gfx950. has no files", wheelsmith.bundle, wheel, sources="host", gfx="gfx908,gfx950"
+    )
+    assert_refused(OptionError, "not an AMD GPU", wheelsmith.bundle, wheel, sources="host", gfx="sm_90")
+    assert_refused(OptionError, "outside the package", wheelsmith.bundle, wheel, sources="host", into="libs")
 
 
 def test_kernel_data_comes_from_device_wheels_too():
@@ -68,11 +82,11 @@ def test_kernel_data_comes_from_device_wheels_too():
     make_wheel(
         "wheels", {"_rocm_sdk_libraries/lib/librocblas.so.5": Path("host/lib/librocblas.so.5")}, name="libraries"
     )
-    refused(MissingLibraryError, "rocblas/library", wheelsmith.bundle, wheel, sources="wheels")
+    assert_refused(MissingLibraryError, "rocblas/library", wheelsmith.bundle, wheel, sources="wheels")
     make_wheel("wheels", {f"_rocm_sdk_libraries/lib/{MODELS[0][2]}": "41"}, name="device")
-    result = bundle(wheel, sources="wheels", gfx="gfx942")
-    assert Environment(result).call() == 42
-    edit(result.path, remove="*/rocblas", wheel_dir="broken", defects=["missing-data"])
+    result = checked_bundle(wheel, sources="wheels", gfx="gfx942")
+    assert remove_build_and_install(result).call() == 42
+    checked_edit(result.path, remove="*/rocblas", wheel_dir="broken", expected_errors=["missing-data"])
 
 
 def test_bare_names_reach_the_one_copy():
@@ -83,37 +97,41 @@ def test_bare_names_reach_the_one_copy():
         opening("bare", "libnuma.so", "numa")
         + "int hsa(void), rccl(void); int ext(void) { hsa(); rccl(); return bare(); }"
     )
-    result = bundle(linked(hsa, rccl, source=source), sources="host")
+    result = checked_bundle(linked(hsa, rccl, source=source), sources="host")
     assert len(result.copied) == 3
-    assert codes(result.path) == []
-    assert Environment(result).call() == 3
+    assert finding_codes(result.path) == []
+    assert remove_build_and_install(result).call() == 3
 
 
 def test_debians_real_hip_is_bundled_and_loads():
     if not ctypes.util.find_library("amdhip64"):
         pytest.skip("not installed: libamdhip64")
     source = "int hipGetDeviceCount(int *); int ext(void) { int n; hipGetDeviceCount(&n); return 1; }"
-    result = bundle(linked(f"-l:{ctypes.util.find_library('amdhip64')}", source=source), clear_execstack="libamdhip64*")
-    environment = Environment(result)
-    assert environment.call() == 1
-    loaded = {Path(path).name.partition(".")[0] for path in environment.loaded}
+    result = checked_bundle(
+        linked(f"-l:{ctypes.util.find_library('amdhip64')}", source=source), clear_execstack="libamdhip64*"
+    )
+    call = remove_build_and_install(result).call_and_list_loaded()
+    assert call.value == 1
+    loaded = {Path(path).name.partition(".")[0] for path in call.loaded}
     assert {"libamdhip64", "libhsa-runtime64"} <= loaded
-    assert any(name.startswith("libamd_comgr.so") for name in copied(result))
+    assert any(name.startswith("libamd_comgr.so") for name in copied_names(result))
 
 
 def test_link_mode_for_amds_wheels():
     hip = library("host/libamdhip64.so.7", returning("hip", 41))
     wheel = linked(hip, library("host/librocblas.so.5"), source=calling("ext", "hip"))
-    result = bundle(wheel, rocm="rocm7.10", mode="link", gfx="gfx942")
+    result = checked_bundle(wheel, rocm="rocm7.10", mode="link", gfx="gfx942")
     assert requirements(result) == [
-        f"rocm-sdk-{name}==7.10.*{LINUX}" for name in ("core", "device-gfx942", "libraries")
+        f"rocm-sdk-{name}==7.10.*{LINUX_MARKER}" for name in ("core", "device-gfx942", "libraries")
     ]
     core = make_wheel("wheels", {"_rocm_sdk_core/lib/libamdhip64.so.7": hip}, name="rocm-sdk-core")
     libraries = make_wheel(
         "wheels", {"_rocm_sdk_libraries/lib/librocblas.so.5": Path("host/librocblas.so.5")}, name="rocm-sdk-libraries"
     )
-    assert Environment(result, core, libraries).call() == 42
-    refused(OptionError, "no wheel of ROCm 6", wheelsmith.bundle, linked(library("host/libamdhip64.so.6")), mode="link")
+    assert remove_build_and_install(result, core, libraries).call() == 42
+    assert_refused(
+        OptionError, "no wheel of ROCm 6", wheelsmith.bundle, linked(library("host/libamdhip64.so.6")), mode="link"
+    )
 
 
 def test_xpu_in_link_and_copy_mode(monkeypatch):
@@ -128,16 +146,16 @@ def test_xpu_in_link_and_copy_mode(monkeypatch):
     files = {f"intel_sycl_rt-2025.3.data/data/lib/{path.name}": path for path in Path(folder).iterdir()}
     intel = make_wheel("wheels", files, name="intel-sycl-rt", version="2025.3")
     monkeypatch.setenv("ONEAPI_ROOT", "host")
-    copy, link = bundle(wheel, xpu=True), bundle(wheel, xpu=True, mode="link", wheel_dir="link")
-    assert copied(copy) == [
+    copy, link = checked_bundle(wheel, xpu=True), checked_bundle(wheel, xpu=True, mode="link", wheel_dir="link")
+    assert copied_names(copy) == [
         "libsycl.so.8",
         "libur_adapter_level_zero.so.0",
         "libur_adapter_opencl.so.0",
         "libur_loader.so.0",
     ]
-    assert requirements(link) == [f"intel-sycl-rt>=2025,<2026{LINUX}"]
+    assert requirements(link) == [f"intel-sycl-rt>=2025,<2026{LINUX_MARKER}"]
     assert dynamic(link)["rpath"] == "$ORIGIN/../../.."
-    assert Environment(copy).call() == Environment(link, intel).call() == 42
+    assert remove_build_and_install(copy).call() == remove_build_and_install(link, intel).call() == 42
 
 
 def test_the_aarch64_extras_keep_their_names():
@@ -145,7 +163,7 @@ def test_the_aarch64_extras_keep_their_names():
     names = ["libarm_compute.so", "libgfortran.so.5", "libgomp.so.1", "libnvpl_blas_core.so.0"]
     cross = {"compiler": "aarch64-linux-gnu-gcc"}
     wheel = linked(*(library(f"host/{name}", **cross) for name in names), tag="py3-none-linux_aarch64", **cross)
-    assert copied(bundle(wheel, sources="host")) == names
+    assert copied_names(checked_bundle(wheel, sources="host")) == names
 
 
 def test_a_stack_file_adds_a_vendor():
@@ -162,10 +180,10 @@ def test_a_stack_file_adds_a_vendor():
     library("host/libacme_jit.so", returning("jit", 41))
     write("host/tables/one", "1")
     wheel = linked(library("host/libacme.so", opening("acme", "libacme_jit.so", "jit")), source=calling("ext", "acme"))
-    assert requirements(bundle(wheel, stack=stack, mode="link")) == [f"acme-runtime>=3{LINUX}"]
-    result = bundle(wheel, stack=stack, sources="host")
-    assert copied(result) == ["libacme.so", "libacme_jit.so", "one"]
-    assert Environment(result).call() == 42
+    assert requirements(checked_bundle(wheel, stack=stack, mode="link")) == [f"acme-runtime>=3{LINUX_MARKER}"]
+    result = checked_bundle(wheel, stack=stack, sources="host")
+    assert copied_names(result) == ["libacme.so", "libacme_jit.so", "one"]
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_a_stack_file_adds_a_major_and_moves_a_library():
@@ -177,7 +195,7 @@ def test_a_stack_file_adds_a_major_and_moves_a_library():
         components.cuda-runtime.soname.14 = "14"
         components.nccl.folder = "nvidia/moved"
     """)  # fmt: skip
-    result = bundle(
+    result = checked_bundle(
         linked(library("host/libcudart.so.14"), library("host/libnccl.so.2")), cuda="14.1", mode="link", stack=stack
     )
     assert dynamic(result)["rpath"] == "$ORIGIN/../nvidia/cu14/lib:$ORIGIN/../nvidia/moved"
@@ -198,4 +216,4 @@ def test_a_stack_file_adds_a_major_and_moves_a_library():
     ],
 )
 def test_a_bad_stack_file_names_the_cause(built, text, cause):
-    refused(ConfigError, cause, wheelsmith.bundle, built, stack=write("bad.toml", text))
+    assert_refused(ConfigError, cause, wheelsmith.bundle, built, stack=write("bad.toml", text))

@@ -11,7 +11,20 @@ import wheelsmith
 from fixtures import native
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, members_of
-from tests.support import Environment, bundle, cli, codes, copied, dynamic, linked, need, platforms, refused, retag, run
+from tests.installs import remove_build_and_install
+from tests.support import (
+    assert_refused,
+    checked_bundle,
+    checked_retag,
+    cli,
+    copied_names,
+    dynamic,
+    finding_codes,
+    linked,
+    need,
+    platforms,
+    run,
+)
 from wheelsmith import MissingLibraryError, PlatformTagError
 
 NEW_GLIBC = opening("opener", "x", "y")
@@ -21,7 +34,7 @@ MEMCPY = "#include <string.h>\nvoid copy(void *a, void *b, int n) { memcpy(a, b,
 def test_an_unmet_tag_names_the_file_the_symbol_and_the_chain():
     leaf = library("host/libleaf.so", NEW_GLIBC)
     wheel = linked(library("host/libmid.so", "", leaf))
-    error = refused(
+    error = assert_refused(
         PlatformTagError, "cannot be met", wheelsmith.bundle, wheel, sources="host", plat="manylinux_2_28_x86_64"
     )
     assert "`host/libleaf.so` (through demo/ext.so -> libmid.so -> libleaf.so) needs `dl" in error.cause
@@ -41,11 +54,11 @@ def test_an_unmet_tag_names_the_file_the_symbol_and_the_chain():
     ],
 )
 def test_tag_options(options, expected):
-    assert platforms(bundle(linked(source=MEMCPY), **options)) == [f"{tag}_x86_64" for tag in expected.split()]
+    assert platforms(checked_bundle(linked(source=MEMCPY), **options)) == [f"{tag}_x86_64" for tag in expected.split()]
 
 
 def test_a_false_tag_of_the_input_is_dropped():
-    result = bundle(linked(source=NEW_GLIBC, tag="py3-none-manylinux_2_17_x86_64.manylinux_2_36_x86_64"))
+    result = checked_bundle(linked(source=NEW_GLIBC, tag="py3-none-manylinux_2_17_x86_64.manylinux_2_36_x86_64"))
     assert platforms(result) == ["manylinux_2_34_x86_64", "manylinux_2_36_x86_64"]
     assert "manylinux_2_17_x86_64 is dropped" in result.warnings[0]
 
@@ -61,40 +74,44 @@ def test_a_false_tag_of_the_input_is_dropped():
     ],
 )
 def test_needs_that_version_numbers_miss(flags, source, text):
-    refused(PlatformTagError, text, wheelsmith.bundle, linked(*flags, source=source), plat="manylinux_2_34_x86_64")
+    assert_refused(
+        PlatformTagError, text, wheelsmith.bundle, linked(*flags, source=source), plat="manylinux_2_34_x86_64"
+    )
 
 
 def test_the_isa_check_can_be_turned_off():
-    assert platforms(bundle(linked("-Wl,-z,x86-64-v3"), disable_isa_ext_check=True))[-1] == "manylinux_2_5_x86_64"
+    assert (
+        platforms(checked_bundle(linked("-Wl,-z,x86-64-v3"), disable_isa_ext_check=True))[-1] == "manylinux_2_5_x86_64"
+    )
 
 
 def test_the_libc_comes_from_the_whole_closure():
     need("musl-gcc")
     for compiler, expected in (("gcc", "manylinux"), ("musl-gcc", "musllinux")):
         dep = library("host/libdep.so", MEMCPY, compiler=compiler)
-        result = bundle(linked("-nostdlib", dep), sources="host")
+        result = checked_bundle(linked("-nostdlib", dep), sources="host")
         assert len(result.copied) == 1
         assert platforms(result)[0].startswith(expected)
 
 
 def test_an_excluded_library_is_outside_the_verdict():
-    result = bundle(linked(library("host/libnew.so", NEW_GLIBC)), exclude="libnew*")
+    result = checked_bundle(linked(library("host/libnew.so", NEW_GLIBC)), exclude="libnew*")
     assert "manylinux_2_5_x86_64" in platforms(result)
     assert any("does not vouch" in hint for hint in result.hints)
 
 
 def test_retag_finds_and_checks_tags():
     wheel = linked(source=NEW_GLIBC)
-    assert platforms(retag(wheel, platform_tag="auto")) == ["manylinux_2_34_x86_64"]
+    assert platforms(checked_retag(wheel, platform_tag="auto")) == ["manylinux_2_34_x86_64"]
     for tag, text in {
         "manylinux_2_28_x86_64": r"`demo/ext.so` needs `dl\w+@GLIBC_2.34`",
         "+manylinux_2_34_aarch64": "built for x86_64",
         "linux_aarch64": "built for x86_64",
         "musllinux_1_2_x86_64": "built against glibc",
     }.items():
-        refused(PlatformTagError, text, wheelsmith.retag, wheel, platform_tag=tag)
-    trusted = retag(wheel, platform_tag="manylinux1_x86_64", no_verify=True, defects=["false-tag"])
-    carried = retag(trusted.path, platform_tag="+manylinux_2_34_x86_64", defects=["false-tag"])
+        assert_refused(PlatformTagError, text, wheelsmith.retag, wheel, platform_tag=tag)
+    trusted = checked_retag(wheel, platform_tag="manylinux1_x86_64", no_verify=True, expected_errors=["false-tag"])
+    carried = checked_retag(trusted.path, platform_tag="+manylinux_2_34_x86_64", expected_errors=["false-tag"])
     assert platforms(carried) == ["manylinux1_x86_64", "manylinux_2_34_x86_64"]
 
 
@@ -117,8 +134,8 @@ def test_a_wheel_for_another_system_runs_under_its_loader(compiler, built_as, ex
     Path("root/usr/lib/libleaf.so.1").symlink_to("/opt/libleaf.so.1.0")
     wheel = linked(dep, source=calling("ext", "dep"), compiler=compiler, tag=f"py3-none-{built_as}")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(library("host/libdep.so.1", MEMCPY).parent))
-    refused(MissingLibraryError, "is built (for x86_64|against glibc)", wheelsmith.bundle, wheel)
-    result = bundle(wheel, sysroot="root", strip=True)
+    assert_refused(MissingLibraryError, "is built (for x86_64|against glibc)", wheelsmith.bundle, wheel)
+    result = checked_bundle(wheel, sysroot="root", strip=True)
     assert expected in platforms(result)
     shutil.rmtree("root")
     run("wheel", "unpack", result.path)
@@ -130,8 +147,8 @@ def test_a_wheel_for_another_system_runs_under_its_loader(compiler, built_as, ex
 def test_musllinux_1_1_takes_the_builders_word():
     need("musl-gcc")
     wheel = linked(compiler="musl-gcc")
-    assert platforms(bundle(wheel, plat="musllinux_1_1_x86_64")) == ["musllinux_1_1_x86_64"]
-    assert codes(linked(compiler="musl-gcc", tag="py3-none-manylinux_2_28_x86_64")) == ["false-tag"]
+    assert platforms(checked_bundle(wheel, plat="musllinux_1_1_x86_64")) == ["musllinux_1_1_x86_64"]
+    assert finding_codes(linked(compiler="musl-gcc", tag="py3-none-manylinux_2_28_x86_64")) == ["false-tag"]
 
 
 XSLT = "extern int xsltMaxDepth; int ext(void) { return xsltMaxDepth; }"
@@ -184,29 +201,29 @@ def test_parity_with_auditwheel(dep, case, monkeypatch):
 
 def test_debians_libraries_come_with_their_package_and_licence():
     need("xslt-config", "dpkg-query")
-    result = bundle(linked("-lxslt", source=XSLT))
+    result = checked_bundle(linked("-lxslt", source=XSLT))
     members = members_of(result.path)
     assert b'"pkg:deb/' in members["demo-1.0.dist-info/sboms/wheelsmith.cdx.json"]
     assert "demo-1.0.dist-info/licenses/bundled/libxml2/copyright" in members
-    environment = Environment(result)
-    assert environment.call() > 0
-    assert len(environment.loaded) == len(copied(result)) + 1
+    call = remove_build_and_install(result).call_and_list_loaded()
+    assert call.value > 0
+    assert len(call.loaded) == len(copied_names(result)) + 1
     assert dynamic(result)["needed"][0].startswith("libxslt-")
 
 
 def test_a_helper_for_another_libc_is_data():
     need("musl-gcc")
     helper = native.compile_c("helper", "int main(){}", compiler="musl-gcc")
-    result = bundle(linked(source=MEMCPY, files={"demo/helper": helper, "demo/two.so": library("two.so")}))
+    result = checked_bundle(linked(source=MEMCPY, files={"demo/helper": helper, "demo/two.so": library("two.so")}))
     assert "manylinux_2_17_x86_64" in platforms(result)
     assert "`demo/helper`" in result.warnings[0]
 
 
 def test_a_module_that_needs_nothing_is_for_the_libc_in_its_name():
     wheel = linked("-nostdlib", member="demo/e.cpython-312-x86_64-linux-musl.so", tag="cp312-cp312-linux_x86_64")
-    assert platforms(bundle(wheel)) == ["musllinux_1_2_x86_64"]
-    assert platforms(retag(wheel, platform_tag="auto")) == ["musllinux_1_2_x86_64"]
-    refused(PlatformTagError, "built against musl", wheelsmith.retag, wheel, platform_tag="manylinux2014_x86_64")
+    assert platforms(checked_bundle(wheel)) == ["musllinux_1_2_x86_64"]
+    assert platforms(checked_retag(wheel, platform_tag="auto")) == ["musllinux_1_2_x86_64"]
+    assert_refused(PlatformTagError, "built against musl", wheelsmith.retag, wheel, platform_tag="manylinux2014_x86_64")
 
 
 def arm_wheel(machine, hard_float):
@@ -221,18 +238,18 @@ def arm_wheel(machine, hard_float):
 @pytest.mark.parametrize("machine", ["armv5l", "armv5tel", "armv7l"])
 def test_soft_float_arm_gets_no_manylinux_tag(machine):
     wheel = arm_wheel(machine, hard_float=False)
-    refused(PlatformTagError, "soft-float", wheelsmith.bundle, wheel)
-    refused(PlatformTagError, "soft-float", wheelsmith.bundle, wheel, plat="manylinux2014_armv7l")
-    refused(PlatformTagError, "soft-float", wheelsmith.retag, wheel, platform_tag="auto")
-    assert platforms(bundle(wheel, no_update_tags=True)) == [f"linux_{machine}"]
+    assert_refused(PlatformTagError, "soft-float", wheelsmith.bundle, wheel)
+    assert_refused(PlatformTagError, "soft-float", wheelsmith.bundle, wheel, plat="manylinux2014_armv7l")
+    assert_refused(PlatformTagError, "soft-float", wheelsmith.retag, wheel, platform_tag="auto")
+    assert platforms(checked_bundle(wheel, no_update_tags=True)) == [f"linux_{machine}"]
     assert wheelsmith.inspect(wheel).best_tag == f"linux_{machine}"
 
 
 @pytest.mark.parametrize(("machine", "kept"), [("armv6l", ["linux_armv6l"]), ("armv7l", [])])
 def test_a_tag_for_older_arm_machines_is_kept(machine, kept):
     wheel, expected = arm_wheel(machine, hard_float=True), [*kept, "manylinux2014_armv7l", "manylinux_2_17_armv7l"]
-    assert platforms(bundle(wheel)) == expected
-    assert platforms(retag(wheel, platform_tag="auto")) == expected
+    assert platforms(checked_bundle(wheel)) == expected
+    assert platforms(checked_retag(wheel, platform_tag="auto")) == expected
 
 
 def test_all_commands_agree_on_code_for_a_newer_processor():
@@ -241,14 +258,17 @@ def test_all_commands_agree_on_code_for_a_newer_processor():
     assert "--disable-isa-ext-check" in finding.hint
     assert "retag" not in finding.hint
     for tag in ("auto", "manylinux_2_34_x86_64"):
-        assert refused(PlatformTagError, "x86-64-v3", wheelsmith.retag, wheel, platform_tag=tag).hint == finding.hint
-    assert refused(PlatformTagError, "x86-64-v3", wheelsmith.bundle, wheel).hint == finding.hint
+        assert (
+            assert_refused(PlatformTagError, "x86-64-v3", wheelsmith.retag, wheel, platform_tag=tag).hint
+            == finding.hint
+        )
+    assert assert_refused(PlatformTagError, "x86-64-v3", wheelsmith.bundle, wheel).hint == finding.hint
     assert wheelsmith.inspect(wheel).best_tag == "linux_x86_64"
-    assert "manylinux_2_5_x86_64" in platforms(retag(wheel, platform_tag="auto", disable_isa_ext_check=True))
+    assert "manylinux_2_5_x86_64" in platforms(checked_retag(wheel, platform_tag="auto", disable_isa_ext_check=True))
     assert wheelsmith.inspect(wheel, disable_isa_ext_check=True).best_tag == "manylinux_2_5_x86_64"
 
 
 @pytest.mark.parametrize("tag", ["any", "win_amd64"])
 def test_retag_refuses_what_check_calls_false_on_other_systems_too(tag):
-    refused(PlatformTagError, "built for Linux", wheelsmith.retag, linked(), platform_tag=tag)
-    assert platforms(retag(linked(), platform_tag=tag, no_verify=True, defects=["false-tag"])) == [tag]
+    assert_refused(PlatformTagError, "built for Linux", wheelsmith.retag, linked(), platform_tag=tag)
+    assert platforms(checked_retag(linked(), platform_tag=tag, no_verify=True, expected_errors=["false-tag"])) == [tag]

@@ -5,10 +5,20 @@ import pytest
 import wheelsmith
 from fixtures.native import calling, library, returning
 from fixtures.wheels import make_wheel
-from tests.support import Environment, bundle, codes, copied, dynamic, linked, refused, requirements, write
+from tests.installs import remove_build_and_install
+from tests.support import (
+    LINUX_MARKER,
+    PURE_TAG,
+    assert_refused,
+    checked_bundle,
+    copied_names,
+    dynamic,
+    finding_codes,
+    linked,
+    requirements,
+    write,
+)
 from wheelsmith import MissingLibraryError, OptionError
-
-LINUX = '; platform_system == "Linux"'
 
 
 @pytest.fixture
@@ -17,16 +27,16 @@ def core(dep):
 
 
 def test_a_providers_wheel_gives_path_and_requirement(built, core):
-    result = bundle(built, provided_by=core)
+    result = checked_bundle(built, provided_by=core)
     assert result.copied == ()
-    assert requirements(result) == [f"core>=2.0{LINUX}"]
-    assert Environment(result, options=["--no-index", "--find-links", "wheels"]).call() == 42
+    assert requirements(result) == [f"core>=2.0{LINUX_MARKER}"]
+    assert remove_build_and_install(result, options=["--no-index", "--find-links", "wheels"]).call() == 42
 
 
 def test_an_installed_provider_is_found_by_name(built, core, monkeypatch):
-    refused(OptionError, "known or installed", wheelsmith.bundle, built, provided_by="core")
-    monkeypatch.setenv("VIRTUAL_ENV", str(Environment(core).root))
-    assert dynamic(bundle(built, provided_by="Core"))["rpath"] == "$ORIGIN/../core/deep/lib"
+    assert_refused(OptionError, "known or installed", wheelsmith.bundle, built, provided_by="core")
+    monkeypatch.setenv("VIRTUAL_ENV", str(remove_build_and_install(core).root))
+    assert dynamic(checked_bundle(built, provided_by="Core"))["rpath"] == "$ORIGIN/../core/deep/lib"
 
 
 def test_a_provider_that_lacks_a_symbol(dep, core):
@@ -36,9 +46,11 @@ def test_a_provider_that_lacks_a_symbol(dep, core):
         + "double sin(double); int Py_Thing(void); double f(double x) { return sin(x) + Py_Thing(); }"
     )
     wheel = linked(dep, source=source)
-    error = refused(MissingLibraryError, "needs `newer`, which `core-2.0", wheelsmith.bundle, wheel, provided_by=core)
+    error = assert_refused(
+        MissingLibraryError, "needs `newer`, which `core-2.0", wheelsmith.bundle, wheel, provided_by=core
+    )
     assert len(error.causes) == 1
-    assert "missing-symbol" in codes(wheel, provided_by=core)
+    assert "missing-symbol" in finding_codes(wheel, provided_by=core)
 
 
 def test_a_provider_that_lacks_a_symbol_version(dep):
@@ -47,43 +59,45 @@ def test_a_provider_that_lacks_a_symbol_version(dep):
 
     core = make_wheel("wheels", {"core/libdep.so.1": with_version("OLD")}, name="core")
     wheel = linked(with_version("NEW"), source=calling("ext", "dep"))
-    refused(MissingLibraryError, "dep@NEW", wheelsmith.bundle, wheel, provided_by=core)
+    assert_refused(MissingLibraryError, "dep@NEW", wheelsmith.bundle, wheel, provided_by=core)
 
 
 def test_the_drivers_symbols_are_not_held_against_a_provider(dep, core):
     driver = library("host/libcuda.so.1", returning("cuInit", 0))
-    assert bundle(linked(dep, driver, source=calling("ext", "cuInit")), provided_by=core).copied == ()
+    assert checked_bundle(linked(dep, driver, source=calling("ext", "cuInit")), provided_by=core).copied == ()
 
 
 def test_torch_provides_its_own_libraries_with_no_option():
     c10 = library("host/libc10.so", returning("c10", 41))
     torch = make_wheel("wheels", {"torch/lib/libc10.so": c10}, name="torch")
     extras = library("host/libgomp.so.1"), library("host/libtorchaudio.so")
-    result = bundle(linked(c10, *extras, source=calling("ext", "c10")), sources="host")
-    assert copied(result)[0] == "libgomp.so.1"
-    assert copied(result)[1][:14] == "libtorchaudio-"
-    assert requirements(result) == [f"torch{LINUX}"]
-    assert Environment(result, torch).call() == 42
+    result = checked_bundle(linked(c10, *extras, source=calling("ext", "c10")), sources="host")
+    assert copied_names(result)[0] == "libgomp.so.1"
+    assert copied_names(result)[1][:14] == "libtorchaudio-"
+    assert requirements(result) == [f"torch{LINUX_MARKER}"]
+    assert remove_build_and_install(result, torch).call() == 42
 
 
 def test_elsewhere_libgomp_gets_a_suffix_and_a_hint():
-    result = bundle(linked(library("host/libgomp.so.1")), sources="host")
-    assert copied(result)[0].startswith("libgomp-")
+    result = checked_bundle(linked(library("host/libgomp.so.1")), sources="host")
+    assert copied_names(result)[0].startswith("libgomp-")
     assert "--keep-name" in result.hints[0]
 
 
 def test_torch_does_not_require_itself():
-    result = bundle(linked(library("host/libc10.so"), name="torch"), sources="host")
-    assert copied(result) == ["libc10.so"]
+    result = checked_bundle(linked(library("host/libc10.so"), name="torch"), sources="host")
+    assert copied_names(result) == ["libc10.so"]
     assert requirements(result) == []
 
 
 def test_a_nightly_pinned_to_torch_in_one_pass():
-    torch = make_wheel("wheels", name="torch", version="2.9.0.dev20250901+cu129", tag="py3-none-any")
+    torch = make_wheel("wheels", name="torch", version="2.9.0.dev20250901+cu129", tag=PURE_TAG)
     needs = (library(f"host/{name}") for name in ("libtorch.so", "libc10.so", "libcudart.so.12", "libnvrtc.so.12"))
     wheel = linked(*needs, name="vllm", version="0.36.0", requires=["torch==2.8.0", "torchaudio"])
     excluded = ["libc10*", "libtorch*", "libcu*", "libnv*"]
-    result = bundle(wheel, version="1.0.0", nightly_of=torch, pin=torch, plat="manylinux_2_28_x86_64", exclude=excluded)
+    result = checked_bundle(
+        wheel, version="1.0.0", nightly_of=torch, pin=torch, plat="manylinux_2_28_x86_64", exclude=excluded
+    )
     assert result.version == "1.0.0.dev20250901+cu129"
     assert result.warnings == ()
     assert requirements(result) == ["torch==2.9.0.dev20250901+cu129", "torchaudio"]

@@ -2,7 +2,6 @@
 
 import io
 import random
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -13,8 +12,9 @@ import wheelsmith
 from fixtures import native
 from fixtures.native import calling, library, returning
 from fixtures.wheels import make_wheel, members_of
-from tests.support import Environment, bundle, linked, need, refused, run, strip_elf, write
-from tests.test_elf_editor import CROSS, build, build_go, relink, runs
+from tests.elf_support import CROSS, build_go_main, build_main, main_runs, move_dep_and_relink, strip_elf
+from tests.installs import remove_build_and_install
+from tests.support import assert_refused, checked_bundle, linked, need, run, write
 from wheelsmith import ElfError
 
 
@@ -49,10 +49,10 @@ def test_the_wheels_files_and_the_copies_are_stripped_with_no_outside_program(mo
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "")
         patch.setenv("STRIP", "/bin/false")
-        result = bundle(wheel, sources="host", strip=True)
+        result = checked_bundle(wheel, sources="host", strip=True)
     binaries = [data for name, data in members_of(result.path).items() if ".so" in name]
     assert [debug_names(data) for data in binaries] == [set(), set()]
-    assert Environment(result).call() == 42
+    assert remove_build_and_install(result).call() == 42
 
 
 @pytest.mark.parametrize(
@@ -71,14 +71,14 @@ def test_all_that_is_loaded_stays_and_as_much_goes_as_with_gnu_strip(flags):
 
 @pytest.mark.parametrize("target", CROSS)
 def test_other_classes_byte_orders_and_libcs(target):
-    compiler, *launcher = CROSS[target]
-    need(compiler, *launcher[:1])
-    build("-g", program_flags=["-g"], compiler=compiler)
+    compiler, emulator = CROSS[target]
+    need(compiler, *emulator[:1])
+    build_main("-g", program_flags=["-g"], compiler=compiler)
     for name in ("main", "libmid.so"):
         strip_elf(name)
         assert debug_names(Path(name).read_bytes()) == set()
-    relink()
-    assert runs(*[shutil.which(launcher[0]), *launcher[1:]] if launcher else [])
+    move_dep_and_relink()
+    assert main_runs(emulator)
 
 
 def test_segments_that_patchelf_put_after_the_debug_sections_move_down():
@@ -87,11 +87,11 @@ def test_segments_that_patchelf_put_after_the_debug_sections_move_down():
     with_debug_data(path, 1_000_000)
     for number in range(3):
         run("patchelf", "--set-rpath", "$ORIGIN/" + "x" * 500 * (number + 1), path)
-    result = bundle(make_wheel("dist", {"demo/ext.so": path}), strip=True)
+    result = checked_bundle(make_wheel("dist", {"demo/ext.so": path}), strip=True)
     stripped = members_of(result.path)["demo/ext.so"]
     assert len(stripped) < 50_000
     assert memory_image(stripped) == memory_image(path.read_bytes())
-    assert Environment(result).call() == 42
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_exported_symbols_keep_their_sections():
@@ -117,18 +117,18 @@ def test_the_build_id_and_the_debug_link_stay():
 
 
 def test_a_go_program(tmp_path_factory):
-    build_go(tmp_path_factory.getbasetemp())
+    build_go_main(tmp_path_factory.getbasetemp())
     strip_elf("main")
     assert debug_names(Path("main").read_bytes()) == set()
-    assert runs()
+    assert main_runs()
 
 
 def test_a_second_run_changes_nothing(built):
-    first = bundle(built, strip=True)
-    assert bundle(first.path, strip=True, wheel_dir="again").path.read_bytes() == first.path.read_bytes()
+    first = checked_bundle(built, strip=True)
+    assert checked_bundle(first.path, strip=True, wheel_dir="again").path.read_bytes() == first.path.read_bytes()
 
 
 @pytest.mark.parametrize("payload", [b"payload", b"archive" + bytes(10_000)])
 def test_a_payload_is_not_dropped(payload):
     wheel = make_wheel("dist", {"demo/a.so": library("a.so").read_bytes() + payload})
-    refused(ElfError, f"ends in {len(payload):,} bytes", wheelsmith.bundle, wheel, strip=True)
+    assert_refused(ElfError, f"ends in {len(payload):,} bytes", wheelsmith.bundle, wheel, strip=True)

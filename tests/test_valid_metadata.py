@@ -4,7 +4,7 @@ import pytest
 
 import wheelsmith
 from fixtures.wheels import make_wheel, members_of
-from tests.support import codes, edit, metadata, refused, retag, run
+from tests.support import PURE_TAG, assert_refused, checked_edit, checked_retag, finding_codes, metadata, run
 from wheelsmith import OptionError
 
 INFO = "demo-1.0.dist-info"
@@ -12,7 +12,7 @@ INFO = "demo-1.0.dist-info"
 
 def wheel_with(version, *lines, files=()):
     text = "\n".join([f"Metadata-Version: {version}", "Name: demo", "Version: 1.0", *lines, "", "A demo.\n"])
-    return make_wheel("dist", files, metadata=text, tag="py3-none-any")
+    return make_wheel("dist", files, metadata=text, tag=PURE_TAG)
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def wheel_with(version, *lines, files=()):
     ],
 )
 def test_the_metadata_version_rises_as_far_as_needed(old, options, new):
-    result = retag(wheel_with(old), **options)
+    result = checked_retag(wheel_with(old), **options)
     assert metadata(result).startswith(f"Metadata-Version: {new}\n".encode())
     assert "PASSED" in run("twine", "check", result.path)
 
@@ -35,9 +35,9 @@ def test_the_metadata_version_rises_as_far_as_needed(old, options, new):
 @pytest.mark.parametrize("old_place", ["LICENSE", "docs/LICENSE", "licenses/docs/LICENSE"])
 def test_licence_files_move_to_where_the_new_version_has_them(old_place):
     wheel = wheel_with("2.1", "License-File: docs/LICENSE", files={f"{INFO}/{old_place}": "terms"})
-    result = retag(wheel, set_field="License-Expression=MIT")
+    result = checked_retag(wheel, set_field="License-Expression=MIT")
     assert [name for name in members_of(result.path) if "LICENSE" in name] == [f"{INFO}/licenses/docs/LICENSE"]
-    assert codes(result.path, pypi=True) == []
+    assert finding_codes(result.path, pypi=True) == []
 
 
 @pytest.mark.parametrize(
@@ -57,16 +57,16 @@ def test_licence_files_move_to_where_the_new_version_has_them(old_place):
     ],
 )
 def test_an_edit_that_makes_it_invalid_is_refused(lines, field, text):
-    refused(OptionError, text, wheelsmith.retag, wheel_with("2.1", *lines), set_field=field)
+    assert_refused(OptionError, text, wheelsmith.retag, wheel_with("2.1", *lines), set_field=field)
 
 
 def test_a_declared_licence_file_goes_only_with_its_field():
     wheel = wheel_with("2.4", "License-File: LICENSE", files={f"{INFO}/licenses/LICENSE": "terms"})
-    refused(OptionError, "`LICENSE` is not in", wheelsmith.edit, wheel, remove="LICENSE")
-    assert codes(edit(wheel, remove="LICENSE", drop_field="License-File").path, pypi=True) == []
+    assert_refused(OptionError, "`LICENSE` is not in", wheelsmith.edit, wheel, remove="LICENSE")
+    assert finding_codes(checked_edit(wheel, remove="LICENSE", drop_field="License-File").path, pypi=True) == []
 
 
 def test_faults_of_the_input_can_be_mended_one_at_a_time():
     wheel = wheel_with("2.1", "Description-Content-Type: html", "Provides-Extra: two words")
-    first = retag(wheel, set_field="Description-Content-Type=text/plain")
-    assert "PASSED" in run("twine", "check", retag(first.path, drop_field="Provides-Extra", build=1).path)
+    first = checked_retag(wheel, set_field="Description-Content-Type=text/plain")
+    assert "PASSED" in run("twine", "check", checked_retag(first.path, drop_field="Provides-Extra", build=1).path)
