@@ -31,7 +31,8 @@ _HOST_VARIABLES = (
 def pytest_runtest_makereport():
     report = yield
     if report.skipped and os.environ.get("CI"):
-        report.outcome, report.longrepr = "failed", f"In CI no test may skip. {report.longrepr[-1]}"
+        report.outcome = "failed"
+        report.longrepr = f"In CI no test may skip. {report.longrepr[-1]}"
     return report
 
 
@@ -59,6 +60,7 @@ def built(dep):
 
 @pytest.fixture
 def pure():
+    """A wheel with one Python module and no binary."""
     return make_wheel("dist", {"demo/__init__.py": "__version__ = '1.0'\n"}, tag="py3-none-any")
 
 

@@ -29,7 +29,7 @@ with atheris.instrument_imports(include=["wheelsmith"]):
     from wheelsmith.rewrite import edited, stripped
 
 from fixtures import native, vendor
-from fixtures.hip import compressed_bundle, hip_bundle, hip_library
+from fixtures.hip import ZLIB, ZSTD, compressed_bundle, hip_bundle, hip_library
 from fixtures.wheels import make_wheel, members_of
 
 LONG = ("$ORIGIN/" + "x" * 40,)
@@ -40,6 +40,7 @@ METADATA = (
 
 
 def attempt(*steps):
+    """Call each step. Refusing the input with a WheelsmithError is no failure."""
     for step in steps:
         with suppress(wheelsmith.WheelsmithError):
             step()
@@ -94,15 +95,21 @@ def fuzz_elf(data):
 
 
 def fuzz_fat_binary(data):
-    attempt(
-        *(
-            lambda walk=walk: list(walk(Memory(data), 0, len(data)))
-            for walk in (gpu_code._cuda_entries, gpu_code._hip_entries)
-        )
-    )
+    for walk in (gpu_code._cuda_entries, gpu_code._hip_entries):
+        with suppress(wheelsmith.WheelsmithError):
+            list(walk(Memory(data), 0, len(data)))
+
+
+def fat_binary_seeds():
+    header = bytes.fromhex("50ed55ba010010005000000000000000")
+    entry_for_sm_90 = bytes.fromhex("0200010140000000" + "10" + "00" * 19 + "5a")
+    cuda = (header + entry_for_sm_90).ljust(96, b"\0")
+    compressed = [compressed_bundle("gfx942", version, method) for version in (1, 2, 3) for method in (ZLIB, ZSTD)]
+    return [cuda * 2, hip_bundle(["gfx90a"]), *compressed]
 
 
 def seeds():
+    """Valid inputs for each reader to start from."""
     small = ("-Wl,-z,norelro", "-s")
     native.library("nvrtc.so", "", native.library("libnvrtc.so.13"), *small)
     source = native.opening("f", "libnvrtc-builtins.so.13.0", "g")
@@ -121,16 +128,12 @@ def seeds():
     ]
     sbom = b'{"name": "demo", "version": "1.0", "components": [{"bom-ref": "pkg:pypi/demo@1.0?file_name=x"}]}'
     wheel_file = members_of(make_wheel("."))["demo-1.0.dist-info/WHEEL"]
-    cuda = bytes.fromhex("50ed55ba010010005000000000000000" + "0200010140000000" + "10" + "00" * 19 + "5a").ljust(
-        96, b"\0"
-    )
-    fat = [cuda * 2, hip_bundle(["gfx90a"]), *(compressed_bundle("gfx942", v, m) for v in (1, 2, 3) for m in (0, 1))]
     return {
         "zip": wheels,
         "metadata": [b"\0".join([METADATA.encode(), wheel_file, sbom])],
         "members": elves,
         "elf": elves,
-        "fat_binary": fat,
+        "fat_binary": fat_binary_seeds(),
     }
 
 
