@@ -2,7 +2,6 @@
 
 import random
 import zipfile
-from pathlib import Path
 
 import pytest
 
@@ -19,106 +18,219 @@ from wheelsmith.jobs.check.findings import CODES
 HEAD = "Metadata-Version: 2.4\nName: demo\nVersion: 1.0\n"
 
 
-def companion(bad):
-    builtins = library(f"libnvrtc-builtins.so.13.{int(bad)}")
+class Case:
+    """The wheels to check together, and the options to check them with."""
+
+    def __init__(self, *wheels, **options):
+        self.wheels = list(wheels)
+        self.options = options
+
+
+def invalid_wheel(bad):
+    member = "other-1.dist-info/x" if bad else "demo/x"
+    return Case(make_wheel("dist", {member: ""}))
+
+
+def zip_framing(bad):
+    return Case(make_wheel("dist", method=zipfile.ZIP_BZIP2 if bad else zipfile.ZIP_STORED))
+
+
+def damaged_member(bad):
+    data = library("a.so").read_bytes()
+    return Case(make_wheel("dist", {"demo/a.so": data[:300] if bad else data}))
+
+
+def record(bad):
+    return Case(make_wheel("dist", {"demo/x": ""}, record=lambda rows: rows[1:] if bad else rows))
+
+
+def identity(bad):
+    return Case(make_wheel("dist", filename="demo-1.0-py3-none-any.whl" if bad else None))
+
+
+def file_name(bad):
+    return Case(make_wheel("dist", filename="demo.whl" if bad else None))
+
+
+def bad_metadata(bad):
+    return Case(make_wheel("dist", requires=["a >= 1.0.*" if bad else "a >= 1.0"]))
+
+
+def layout(bad):
+    member = "demo-1.0.data/bin/x" if bad else "demo-1.0.data/scripts/x"
+    return Case(make_wheel("dist", {member: ""}))
+
+
+def false_tag(bad):
+    # dlopen needs glibc 2.34.
+    platform = "manylinux_2_28_x86_64" if bad else "manylinux_2_34_x86_64"
+    return Case(linked(source=opening("f", "x", "y"), tag=f"py3-none-{platform}"))
+
+
+def missing_library(bad):
+    # The test host has libxslt, and that must not count.
+    return Case(linked(library("libxslt.so.1" if bad else "libz.so.1")))
+
+
+def missing_companion(bad):
+    builtins = library("libnvrtc-builtins.so.13.1" if bad else "libnvrtc-builtins.so.13.0")
     nvrtc = library("libnvrtc-0123abcd.so.13", opening("f", "libnvrtc-builtins.so.13.0", "g"), rpath="$ORIGIN")
-    return make_wheel("dist", {f"demo/{path.name}": path for path in (builtins, nvrtc)})
+    return Case(make_wheel("dist", {f"demo/{path.name}": path for path in (builtins, nvrtc)}))
 
 
-def provider(bad):
-    core = make_wheel(
-        "wheels", {"core/libcore.so": library("libcore.so", returning("old" if bad else "new", 1))}, name="core"
-    )
-    return linked("libcore.so", source=calling("ext", "new"), rpath="$ORIGIN/../core"), {"provided_by": core}
+def missing_data(bad):
+    data = "demo/rocblas/x/a" if bad else "demo/rocblas/library/a"
+    return Case(linked(files={"demo/librocblas.so": library("librocblas.so"), data: ""}))
 
 
-def runtimes(bad):
-    names = ["libgomp-0123abcd.so.1", "libgomp.so.1"][: 1 + bad]
-    return make_wheel("dist", {f"demo/{name}": library(name) for name in names})
+def missing_symbol(bad):
+    core = library("libcore.so", returning("old" if bad else "new", 1))
+    provider = make_wheel("wheels", {"core/libcore.so": core}, name="core")
+    return Case(linked(core, source=calling("ext", "new"), rpath="$ORIGIN/../core"), provided_by=provider)
 
 
-def unreachable(bad):
-    files = {"demo/lib/libdep.so": library("libdep.so"), "demo/__init__.py": "ctypes.CDLL(folder / 'libdep.so')"}
-    return linked("libdep.so", files=files, rpath="$ORIGIN" if bad else "$ORIGIN/lib")
+def wrong_release(bad):
+    return Case(linked(library("libcudart.so.12")), cuda="13" if bad else "12", mode="system")
 
 
-def release(bad):
-    other = make_wheel("dist", tag="py3-none-win_amd64", requires=["a>=2" if bad else "a >= 1"])
-    return [make_wheel("dist", requires=["a>=1"]), other], {}
+def bundled_driver(bad):
+    driver = library("libcuda.so.1")
+    files = {"demo/libcuda.so.1": driver} if bad else {}
+    return Case(linked(driver, rpath="$ORIGIN", files=files))
 
 
-# Each takes whether to have the defect, and returns the wheel, or the wheels and the options.
+def bundled_stub(bad):
+    source = 'char *s = "the stub version of cublas";' if bad else ""
+    return Case(linked(files={"demo/libcublas.so.13": library("libcublas.so.13", source)}))
+
+
+def misaligned_segment(bad):
+    return Case(linked(files={"demo/lib.so": damaged_library("misaligned" if bad else None)}))
+
+
+def unloadable(bad):
+    return Case(linked(files={"demo/lib.so": damaged_library("overlap" if bad else None)}))
+
+
+def executable_stack(bad):
+    return Case(linked("-Wl,-z,execstack" if bad else "-Wl,-z,noexecstack"))
+
+
+def too_large(bad):
+    wheel = make_wheel("dist", {"demo/x": random.Random(0).randbytes(5000)})
+    return Case(wheel, max_size="4KiB" if bad else "0.01 MB")
+
+
+def required_symbol(bad):
+    return Case(linked(), require_symbol="*.so=cxx11*" if bad else "*.so=ex?")
+
+
+def forbidden_symbol(bad):
+    wheel = linked(source="static void hidden(void) {}")
+    return Case(wheel, forbid_symbol="ext.so=hidden" if bad else "ext.so=puts")
+
+
+def missing_gpu_target(bad):
+    wheel = make_wheel("dist", {"demo/a.so": hip_library(["gfx90a:xnack-"])})
+    return Case(wheel, require_gpu="gfx90a,gfx942" if bad else "gfx90a")
+
+
+def pypi(bad):
+    return Case(make_wheel("dist", version="1+cu130" if bad else "1", tag=PURE_TAG), pypi=True)
+
+
+def unreachable_library(bad):
+    dep = library("libdep.so")
+    files = {"demo/lib/libdep.so": dep, "demo/__init__.py": "ctypes.CDLL(folder / 'libdep.so')"}
+    return Case(linked(dep, files=files, rpath="$ORIGIN" if bad else "$ORIGIN/lib"))
+
+
+def unverified_library(bad):
+    needs = [library("libQt6Core.so")] if bad else []
+    return Case(linked(*needs, rpath="$ORIGIN/../PyQt6/Qt6/lib", requires=["PyQt6-Qt6"]))
+
+
+def local_pin(bad):
+    return Case(make_wheel("dist", requires=["a==1+cu130" if bad else "a==1"], tag=PURE_TAG), pypi=True)
+
+
+def links_libpython(bad):
+    needs = [library("libpython3.12.so.1.0")] if bad else []
+    return Case(linked(*needs))
+
+
+def unsafe_rpath(bad):
+    return Case(linked(rpath="$ORIGIN:" if bad else "$ORIGIN"))
+
+
+def duplicate_runtime(bad):
+    names = ["libgomp-0123abcd.so.1"]
+    if bad:
+        names.append("libgomp.so.1")
+    return Case(make_wheel("dist", {f"demo/{name}": library(name) for name in names}))
+
+
+def release_mismatch(bad):
+    linux = make_wheel("dist", requires=["a>=1"])
+    windows = make_wheel("dist", tag="py3-none-win_amd64", requires=["a>=2" if bad else "a >= 1"])
+    return Case(linux, windows)
+
+
+# Each function builds a case with the defect if `bad`, and otherwise one like it without.
 CASES = {
-    "invalid-wheel": lambda bad: make_wheel("dist", {"other-1.dist-info/x" if bad else "demo/x": ""}),
-    "zip-framing": lambda bad: make_wheel("dist", method=zipfile.ZIP_BZIP2 if bad else zipfile.ZIP_STORED),
-    "damaged-member": lambda bad: make_wheel(
-        "dist", {"demo/a.so": library("a.so").read_bytes()[: 300 if bad else None]}
-    ),
-    "record": lambda bad: make_wheel("dist", {"demo/x": ""}, record=lambda rows: rows[bad:]),
-    "identity": lambda bad: make_wheel("dist", filename="demo-1.0-py3-none-any.whl" if bad else None),
-    "file-name": lambda bad: make_wheel("dist", filename="demo.whl" if bad else None),
-    "metadata": lambda bad: make_wheel("dist", requires=["a >= 1.0.*" if bad else "a >= 1.0"]),
-    "layout": lambda bad: make_wheel("dist", {f"demo-1.0.data/{'bin' if bad else 'scripts'}/x": ""}),
-    "false-tag": lambda bad: linked(
-        source=opening("f", "x", "y"), tag=f"py3-none-manylinux_2_{28 if bad else 34}_x86_64"
-    ),
-    # This host has libxslt, and that must not count.
-    "missing-library": lambda bad: linked(library("libxslt.so.1" if bad else "libz.so.1")),
-    "missing-companion": companion,
-    "missing-data": lambda bad: linked(
-        files={"demo/librocblas.so": library("librocblas.so"), f"demo/rocblas/{'x' if bad else 'library'}/a": ""}
-    ),
-    "missing-symbol": provider,
-    "wrong-release": lambda bad: (
-        linked(library("libcudart.so.12")),
-        {"cuda": "13" if bad else "12", "mode": "system"},
-    ),
-    "bundled-driver": lambda bad: linked(
-        library("libcuda.so.1"), rpath="$ORIGIN", files={"demo/libcuda.so.1": Path("libcuda.so.1")} if bad else {}
-    ),
-    "bundled-stub": lambda bad: linked(
-        files={"demo/libcublas.so.13": library("libcublas.so.13", 'char *s = "the stub version of cublas";' * bad)}
-    ),
-    "misaligned-segment": lambda bad: linked(files={"demo/lib.so": damaged_library("misaligned" if bad else None)}),
-    "unloadable": lambda bad: linked(files={"demo/lib.so": damaged_library("overlap" if bad else None)}),
-    "executable-stack": lambda bad: linked(f"-Wl,-z,{'' if bad else 'no'}execstack"),
-    "too-large": lambda bad: (
-        make_wheel("dist", {"demo/x": random.Random(0).randbytes(5000)}),
-        {"max_size": "4KiB" if bad else "0.01 MB"},
-    ),
-    "required-symbol": lambda bad: (linked(), {"require_symbol": "*.so=cxx11*" if bad else "*.so=ex?"}),
-    "forbidden-symbol": lambda bad: (
-        linked(source="static void hidden(void) {}"),
-        {"forbid_symbol": "ext.so=hidden" if bad else "ext.so=puts"},
-    ),
-    "missing-gpu-target": lambda bad: (
-        make_wheel("dist", {"demo/a.so": hip_library(["gfx90a:xnack-"])}),
-        {"require_gpu": "gfx90a,gfx942" if bad else "gfx90a"},
-    ),
-    "pypi": lambda bad: (make_wheel("dist", version="1+cu130" if bad else "1", tag=PURE_TAG), {"pypi": True}),
-    "unreachable-library": unreachable,
-    "unverified-library": lambda bad: linked(
-        *[library("libQt6Core.so")] * bad, rpath="$ORIGIN/../PyQt6/Qt6/lib", requires=["PyQt6-Qt6"]
-    ),
-    "local-pin": lambda bad: (make_wheel("dist", requires=["a==1" + "+cu130" * bad], tag=PURE_TAG), {"pypi": True}),
-    "links-libpython": lambda bad: linked(*[library("libpython3.12.so.1.0")] * bad),
-    "unsafe-rpath": lambda bad: linked(rpath="$ORIGIN:" if bad else "$ORIGIN"),
-    "duplicate-runtime": runtimes,
-    "release-mismatch": release,
+    "invalid-wheel": invalid_wheel,
+    "zip-framing": zip_framing,
+    "damaged-member": damaged_member,
+    "record": record,
+    "identity": identity,
+    "file-name": file_name,
+    "metadata": bad_metadata,
+    "layout": layout,
+    "false-tag": false_tag,
+    "missing-library": missing_library,
+    "missing-companion": missing_companion,
+    "missing-data": missing_data,
+    "missing-symbol": missing_symbol,
+    "wrong-release": wrong_release,
+    "bundled-driver": bundled_driver,
+    "bundled-stub": bundled_stub,
+    "misaligned-segment": misaligned_segment,
+    "unloadable": unloadable,
+    "executable-stack": executable_stack,
+    "too-large": too_large,
+    "required-symbol": required_symbol,
+    "forbidden-symbol": forbidden_symbol,
+    "missing-gpu-target": missing_gpu_target,
+    "pypi": pypi,
+    "unreachable-library": unreachable_library,
+    "unverified-library": unverified_library,
+    "local-pin": local_pin,
+    "links-libpython": links_libpython,
+    "unsafe-rpath": unsafe_rpath,
+    "duplicate-runtime": duplicate_runtime,
+    "release-mismatch": release_mismatch,
 }
 
 
-@pytest.mark.parametrize("bad", [True, False])
 @pytest.mark.parametrize("code", CODES)
-def test_each_finding(code, bad):
-    case = CASES[code](bad)
-    wheels, options = case if isinstance(case, tuple) else (case, {})
-    wheels = wheels if isinstance(wheels, list) else [wheels]
-    report = wheelsmith.check(wheels, **options)[0]
-    assert [finding.code for finding in report.findings] == [code] * bad
-    assert report.ok == (not bad or CODES[code][0] == "warning")
-    assert wheelsmith.check(wheels, strict=True, **options)[0].ok == (not bad)
-    assert wheelsmith.check(wheels, strict=True, ignore=code, **options)[0].ok
+def test_each_defect_is_found(code):
+    case = CASES[code](bad=True)
+    is_only_a_warning = CODES[code][0] == "warning"
+    report = wheelsmith.check(case.wheels, **case.options)[0]
+    assert [finding.code for finding in report.findings] == [code]
+    assert report.ok == is_only_a_warning
+    assert wheelsmith.check(case.wheels, strict=True, **case.options)[0].ok is False
+    assert wheelsmith.check(case.wheels, strict=True, ignore=code, **case.options)[0].ok
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_a_like_wheel_without_the_defect_passes(code):
+    case = CASES[code](bad=False)
+    report = wheelsmith.check(case.wheels, **case.options)[0]
+    assert [finding.code for finding in report.findings] == []
+    assert report.ok is True
+    assert wheelsmith.check(case.wheels, strict=True, **case.options)[0].ok is True
+    assert wheelsmith.check(case.wheels, strict=True, ignore=code, **case.options)[0].ok
 
 
 @pytest.mark.parametrize("top", ["rpath", "runpath"])
@@ -126,14 +238,18 @@ def test_each_finding(code, bad):
 @pytest.mark.parametrize("top_needs_leaf", [False, True])
 def test_the_verdict_is_the_real_loaders(top, middle, top_needs_leaf):
     leaf = library("build/libleaf.so")
-    mid = library("build/libmid.so", "", leaf, **({middle: "$ORIGIN/none"} if middle else {}))
+    mid_path = {middle: "$ORIGIN/none"} if middle else {}
+    mid = library("build/libmid.so", "", leaf, **mid_path)
+    needs = [mid, leaf] if top_needs_leaf else [mid]
     files = {"demo/lib/libmid.so": mid, "demo/lib/libleaf.so": leaf}
-    wheel = linked(mid, *[leaf] * top_needs_leaf, files=files, **{top: "$ORIGIN/lib"})
+    wheel = linked(*needs, files=files, **{top: "$ORIGIN/lib"})
+    environment = remove_build_and_install(wheel)
     try:
-        loads = remove_build_and_install(wheel).call() == 1
+        loads = environment.call() == 1
     except AssertionError:
         loads = False
-    assert finding_codes(wheel) == ["missing-library"] * (not loads)
+    expected = [] if loads else ["missing-library"]
+    assert finding_codes(wheel) == expected
 
 
 @pytest.mark.parametrize(
@@ -155,19 +271,18 @@ def test_the_verdict_is_the_real_loaders(top, middle, top_needs_leaf):
     ],
 )
 def test_a_requirement_supplies_known_libraries(needed, requires, expected):
-    assert (
-        finding_codes(linked(*map(library, needed), requires=requires, rpath="$ORIGIN/../nvidia/cu13/lib")) == expected
-    )
+    wheel = linked(*map(library, needed), requires=requires, rpath="$ORIGIN/../nvidia/cu13/lib")
+    assert finding_codes(wheel) == expected
 
 
 def test_a_path_into_torch_does_not_excuse_other_libraries():
-    assert finding_codes(linked(library("libfoo.so"), requires=["torch"], rpath="$ORIGIN/../torch/lib")) == [
-        "missing-library"
-    ]
+    wheel = linked(library("libfoo.so"), requires=["torch"], rpath="$ORIGIN/../torch/lib")
+    assert finding_codes(wheel) == ["missing-library"]
 
 
 def test_tags_that_the_binaries_contradict():
-    assert finding_codes(linked(tag=PURE_TAG)) == finding_codes(linked(tag="py3-none-linux_aarch64")) == ["false-tag"]
+    assert finding_codes(linked(tag=PURE_TAG)) == ["false-tag"]
+    assert finding_codes(linked(tag="py3-none-linux_aarch64")) == ["false-tag"]
     assert finding_codes(linked(files={"demo/ext.dll": "MZ"}, tag=PURE_TAG)) == []
 
 
@@ -187,7 +302,8 @@ def test_tags_that_the_binaries_contradict():
     ],
 )
 def test_pypis_rules(options, text):
-    wheel = make_wheel("dist", **{"tag": PURE_TAG, **options})
+    options = {"tag": PURE_TAG} | options
+    wheel = make_wheel("dist", **options)
     (finding,) = wheelsmith.check(wheel, pypi=True).findings
     assert text in finding.message
     assert finding_codes(wheel) == []
@@ -198,16 +314,26 @@ def test_the_size_finding_names_the_largest_members():
     assert "are `demo/big` (8.8 KiB, not compressed)" in wheelsmith.check(wheel, max_size=100).findings[0].message
 
 
-def test_damage_anywhere_is_a_finding(built):
-    for member in ("demo/ext.so", "demo-1.0.dist-info/RECORD", "demo-1.0.dist-info/METADATA"):
-        copy = write(f"copy/{built.name}", built.read_bytes())
-        assert {"damaged-member", "invalid-wheel"} & set(finding_codes(damage_in_place(copy, member)))
+@pytest.mark.parametrize("member", ["demo/ext.so", "demo-1.0.dist-info/RECORD", "demo-1.0.dist-info/METADATA"])
+def test_damage_anywhere_is_a_finding(built, member):
+    damage_in_place(built, member)
+    assert {"damaged-member", "invalid-wheel"} & set(finding_codes(built))
+
+
+def test_a_truncated_wheel_is_a_finding(built):
     assert finding_codes(write("cut.whl", built.read_bytes()[:-40])) == ["invalid-wheel"]
-    assert "invalid-wheel" in finding_codes(rewrite(built, lambda entry, data: [("../" + entry.filename, data)]))
+
+
+def test_names_that_escape_are_a_finding(built):
+    rewrite(built, lambda entry, data: [("../" + entry.filename, data)])
+    assert "invalid-wheel" in finding_codes(built)
 
 
 def test_bad_rules_are_errors_not_findings(pure):
     for options in ({"ignore": "recrod"}, {"max_size": "big"}, {"require_symbol": "x"}):
         with pytest.raises(OptionError):
             wheelsmith.check(pure, **options)
+
+
+def test_a_symbol_rule_that_matches_no_file_is_a_finding(pure):
     assert finding_codes(pure, forbid_symbol="*.so=x") == ["forbidden-symbol"]
