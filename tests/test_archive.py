@@ -5,6 +5,7 @@ import http.server
 import io
 import os
 import random
+import stat
 import struct
 import sys
 import threading
@@ -35,9 +36,18 @@ from wheelsmith import InvalidWheelError
 from wheelsmith.archive import packer, writer
 
 NOISE = random.Random(0).randbytes(3000)
+# Numbers from the zip specification.
+MADE_ON_DOS = 0
+MADE_ON_UNIX = 3
+DOS_ARCHIVE_BIT = 0x20
+ZIP64_EXTRA = 1
+UNICODE_PATH_EXTRA = 0x7075
+ZIP64_END_SIGNATURE = b"PK\6\6"
 
 
 class Pipe(io.RawIOBase):
+    """An output that cannot seek, which makes zipfile write data descriptors."""
+
     def __init__(self):
         self.data = b""
 
@@ -51,11 +61,13 @@ class Pipe(io.RawIOBase):
 
 def with_descriptors(path):
     pipe = Pipe()
-    rewrite(path, lambda *pair: [pair], pipe)
+    rewrite(path, lambda entry, data: [(entry, data)], output=pipe)
     path.write_bytes(pipe.data)
 
 
 def setting(**attributes):
+    """A function that sets these `ZipInfo` attributes on every member of a wheel."""
+
     def change(entry, data):
         for name, value in attributes.items():
             setattr(entry, name, value)
@@ -75,30 +87,33 @@ def with_orphan(path):
         archive.filelist.pop()
 
 
-def twice(path, other=b""):
+def with_modules_twice(path, appended=b""):
+    def change(entry, data):
+        if entry.filename.endswith(".py"):
+            return [(entry, data), (entry.filename, data + appended)]
+        return [(entry, data)]
+
     with pytest.warns(UserWarning, match="Duplicate"):
-        rewrite(
-            path,
-            lambda entry, data: [(entry, data)] + [(entry.filename, data + other)] * entry.filename.endswith(".py"),
-        )
+        rewrite(path, change)
 
 
 def with_wrong_local_name(path):
     path.write_bytes(path.read_bytes().replace(b"demo/__init__.py", b"demo/__inix__.py", 1))
 
 
+# Each key is part of the finding's message.
 FAULTS = {
     "data descriptor": with_descriptors,
     "a member has a comment": setting(comment=b"note"),
     "neither stored nor deflated": setting(compress_type=zipfile.ZIP_BZIP2),
     "neither stored": setting(compress_type=zipfile.ZIP_LZMA),
-    "Zip64 field of the wrong length": setting(extra=struct.pack("<HHQ", 1, 8, 0)),
-    "malformed extra": setting(extra=struct.pack("<HH", 0x7075, 0) * 2),
+    "Zip64 field of the wrong length": setting(extra=struct.pack("<HHQ", ZIP64_EXTRA, 8, 0)),
+    "malformed extra": setting(extra=struct.pack("<HH", UNICODE_PATH_EXTRA, 0) * 2),
     "archive has a comment": with_archive_comment,
     "after the end record": lambda path: path.write_bytes(path.read_bytes() + b"junk"),
     "before a member": lambda path: path.write_bytes(b"junk" + path.read_bytes()),
     "before the zip directory": with_orphan,
-    "used twice": twice,
+    "used twice": with_modules_twice,
     "disagree on a name": with_wrong_local_name,
 }
 
@@ -107,13 +122,14 @@ FAULTS = {
 def test_bad_framing_is_reported_and_not_passed_on(pure, fault):
     before = members_of(pure)
     FAULTS[fault](pure)
-    assert any(one.code == "zip-framing" and fault in one.message for one in wheelsmith.check(pure).findings)
+    messages = [finding.message for finding in wheelsmith.check(pure).findings if finding.code == "zip-framing"]
+    assert any(fault in message for message in messages)
     for no_verify in (False, True):
         assert members_of(checked_retag(pure, no_verify=no_verify).path) == before
 
 
 def test_two_different_members_of_one_name_are_refused(pure):
-    twice(pure, b"# other")
+    with_modules_twice(pure, appended=b"# other")
     assert_refused(InvalidWheelError, "two different members", wheelsmith.retag, pure)
 
 
@@ -124,28 +140,33 @@ def test_deflated_directory_entries_are_dropped(pure):
 
 
 def test_a_symbolic_link_is_refused_until_it_is_removed():
+    def make_link(entry, data):
+        if entry.filename == "demo/link.so":
+            entry.external_attr = (stat.S_IFLNK | 0o777) << 16
+        return [(entry, data)]
+
     wheel = make_wheel("dist", {"demo/link.so": "real.so"})
-    rewrite(
-        wheel,
-        lambda entry, data: (
-            [(setattr(entry, "external_attr", 0o120777 << 16) or entry, data)]
-            if "link" in entry.filename
-            else [(entry, data)]
-        ),
-    )
+    rewrite(wheel, make_link)
     assert "layout" in finding_codes(wheel)
     assert_refused(InvalidWheelError, "symbolic link", wheelsmith.retag, wheel)
     assert "demo/link.so" not in members_of(checked_edit(wheel, remove="link.so").path)
 
 
-def test_attributes_become_those_of_regular_unix_files(built):
-    def modes(path):
-        with zipfile.ZipFile(path) as archive:
-            return {entry.filename: (entry.create_system, entry.external_attr >> 16) for entry in archive.infolist()}
+def test_an_executable_member_stays_a_regular_executable_unix_file(built):
+    with zipfile.ZipFile(checked_bundle(built).path) as archive:
+        entry = archive.getinfo("demo/ext.so")
+    assert entry.create_system == MADE_ON_UNIX
+    assert entry.external_attr >> 16 == stat.S_IFREG | 0o755
 
-    assert modes(checked_bundle(built).path)["demo/ext.so"] == (3, 0o100755)
-    setting(create_system=0, external_attr=0x20)(built)
-    assert set(modes(checked_retag(built, expected_errors=["missing-library"]).path).values()) == {(3, 0o100644)}
+
+def test_dos_attributes_become_those_of_regular_unix_files(built):
+    to_dos = setting(create_system=MADE_ON_DOS, external_attr=DOS_ARCHIVE_BIT)
+    to_dos(built)
+    result = checked_retag(built, expected_errors=["missing-library"])
+    with zipfile.ZipFile(result.path) as archive:
+        entries = archive.infolist()
+    assert {entry.create_system for entry in entries} == {MADE_ON_UNIX}
+    assert {entry.external_attr >> 16 for entry in entries} == {stat.S_IFREG | 0o644}
 
 
 @pytest.fixture
@@ -163,15 +184,14 @@ def server():
 
 
 def assert_accepted(path, server, expected):
+    """unzip, wheel, pip and uv all take the wheel, and the installers leave the `expected` files."""
     need("unzip")
     run("unzip", "-tq", path)
     run("wheel", "unpack", path, "--dest", "unpacked")
     run(sys.executable, "-m", "pip", "install", "--no-index", "--no-compile", "--target", "by-pip", path)
-    for site in (
-        Path("by-pip"),
-        remove_build_and_install(path).site,
-        remove_build_and_install(f"{server}/{path}").site,
-    ):
+    from_file = remove_build_and_install(path)
+    streamed = remove_build_and_install(f"{server}/{path}")
+    for site in (Path("by-pip"), from_file.site, streamed.site):
         assert {name: (site / name).read_bytes() for name in expected} == expected
 
 
@@ -182,7 +202,7 @@ def test_zip64_is_accepted_by_installers(monkeypatch, server):
     monkeypatch.setattr(writer, "ZIP64_BYTES", 1000)
     monkeypatch.setattr(writer, "ZIP64_MEMBERS", 3)
     result = checked_edit(wheel, add={write("new", NOISE * 2): "demo/new"})
-    assert b"PK\6\6" in result.path.read_bytes()
+    assert ZIP64_END_SIGNATURE in result.path.read_bytes()
     assert_accepted(result.path, server, files | {"demo/new": NOISE * 2})
     assert checked_retag(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
 
@@ -200,9 +220,8 @@ def test_equal_inputs_give_equal_bytes(built, tmp_path):
     outputs = set()
     for jobs in (1, 2, 7):
         environment = os.environ | {"PYTHONHASHSEED": str(jobs), "TZ": f"UTC+{jobs}"}
-        added = cli(
-            "edit", built, "--add", "big=demo/big", "-j", jobs, "-w", f"a{jobs}", env=environment
-        ).stdout.strip()
+        edited = cli("edit", built, "--add", "big=demo/big", "-j", jobs, "-w", f"a{jobs}", env=environment)
+        added = edited.stdout.strip()
         (tmp_path / f"host{jobs}").mkdir()
         write(f"host{jobs}/libdep.so.1", Path("host/libdep.so.1").read_bytes())
         done = cli("bundle", added, "--from", f"host{jobs}", "-j", jobs, "-w", f"b{jobs}", env=environment)
@@ -223,15 +242,15 @@ def test_source_date_epoch(built, monkeypatch, epoch, expected):
 def test_the_level_applies_to_new_data_only(pure):
     write("text", "word " * 50_000)
     with zipfile.ZipFile(checked_edit(pure, add="text=demo/text", zip_compression_level=0).path) as archive:
-        assert [archive.getinfo(name).compress_type for name in ("demo/text", "demo/__init__.py")] == [0, 8]
+        assert archive.getinfo("demo/text").compress_type == zipfile.ZIP_STORED
+        assert archive.getinfo("demo/__init__.py").compress_type == zipfile.ZIP_DEFLATED
 
 
 @pytest.mark.parametrize("size", [3000, 900_000])
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
 def test_a_damaged_member_is_an_error(size, method):
-    wheel = damage_in_place(
-        make_wheel("dist", {"demo/data": random.Random(2).randbytes(size)}, method=method), "demo/data"
-    )
+    wheel = make_wheel("dist", {"demo/data": random.Random(2).randbytes(size)}, method=method)
+    damage_in_place(wheel, "demo/data")
     assert_refused(InvalidWheelError, "`demo/data` .* is damaged", wheelsmith.retag, wheel)
     assert "damaged-member" in finding_codes(wheel)
 
@@ -246,7 +265,14 @@ def test_wheels_of_a_set_share_compressed_copies(dep, monkeypatch):
     big = native.library("host/libbig.so", "char big[3000000] = {1};")
     wheels = [linked(big, tag=f"cp31{n}-none-linux_x86_64") for n in range(3)]
     alone = checked_bundle(wheels[2], sources="host", wheel_dir="alone")
-    sizes, compress = [], packer.compress_chunk
-    monkeypatch.setattr(packer, "compress_chunk", lambda data, *rest: sizes.append(len(data)) or compress(data, *rest))
-    assert checked_bundle(wheels, sources="host")[2].path.read_bytes() == alone.path.read_bytes()
+    sizes = []
+    compress = packer.compress_chunk
+
+    def compress_and_count(data, *rest):
+        sizes.append(len(data))
+        return compress(data, *rest)
+
+    monkeypatch.setattr(packer, "compress_chunk", compress_and_count)
+    together = checked_bundle(wheels, sources="host")
+    assert together[2].path.read_bytes() == alone.path.read_bytes()
     assert 3_000_000 < sum(sizes) < 3_500_000

@@ -1,13 +1,14 @@
 """Edited files are judged by the real loader, also after strip."""
 
-import struct
+import io
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from fixtures import native
+from fixtures import elf64, native
 from fixtures.wheels import make_wheel
 from tests.elf_support import (
     CROSS,
@@ -38,11 +39,14 @@ def test_edited_files_run(linker, kind, after):
     build_main(f"-fuse-ld={linker}", program_flags=[f"-fuse-ld={linker}", kind, "-fPIE"])
     assert not main_runs()
     move_dep_and_relink()
-    for path in ("main", "libmid.so") if after else ():
-        run(after, *["--add-needed", "libm.so.6"] * (after == "patchelf"), path)
+    if after:
+        options = ["--add-needed", "libm.so.6"] if after == "patchelf" else []
+        run(after, *options, "main")
+        run(after, *options, "libmid.so")
     assert main_runs()
     assert dynamic("libmid.so")["rpath"] == NEW_PATH
-    assert not any(elf_facts(path).faults for path in ("main", "libmid.so"))
+    assert not elf_facts("main").faults
+    assert not elf_facts("libmid.so").faults
     assert subprocess.run(["readelf", "-aW", "libmid.so", "main"], capture_output=True).stderr == b""
 
 
@@ -93,7 +97,8 @@ def test_unusual_layouts(flags):
         *_, before, last = ELFFile(file).iter_segments("PT_LOAD")
         page = last["p_align"]
         assert page >= before["p_align"]
-        assert last["p_vaddr"] // page > (before["p_vaddr"] + before["p_memsz"] - 1) // page
+        last_byte_before = before["p_vaddr"] + before["p_memsz"] - 1
+        assert last["p_vaddr"] // page > last_byte_before // page
     for tool in ("strip", "llvm-strip"):
         run(tool, "libmid.so")
         assert main_runs()
@@ -101,6 +106,7 @@ def test_unusual_layouts(flags):
 
 @pytest.mark.parametrize("notes", ["-Wl,--build-id", "-Wl,--build-id=none"])
 def test_data_right_after_the_program_headers_never_moves(notes):
+    # ld prints its default script between two rules.
     script = run("ld", "-shared", "--verbose").split("=" * 50)[1]
     write("first.ld", script.replace("SIZEOF_HEADERS;", "SIZEOF_HEADERS; .nv_fatbin : { KEEP(*(.nv_fatbin)) }"))
     source = 'const int first[64] __attribute__((section(".nv_fatbin"))) = {7};'
@@ -108,7 +114,8 @@ def test_data_right_after_the_program_headers_never_moves(notes):
     build_main("-Wl,-T,first.ld", notes, mid_source=source)
     with Path("libmid.so").open("rb") as file:
         section = ELFFile(file).get_section_by_name(".nv_fatbin")
-        start, data = section["sh_offset"], section.data()
+        start = section["sh_offset"]
+        data = section.data()
     assert start < 0x300
     move_dep_and_relink()
     assert main_runs()
@@ -136,7 +143,8 @@ def test_a_file_without_sections():
     symbols = elf_facts("libmid.so").imports
     for path in ("main", "libmid.so"):
         data = bytearray(Path(path).read_bytes())
-        data[0x28:0x30], data[0x3C:0x40] = bytes(8), bytes(4)
+        for field in (elf64.E_SHOFF, elf64.E_SHNUM, elf64.E_SHSTRNDX):
+            field.write(data, 0)
         Path(path).write_bytes(data)
     assert elf_facts("libmid.so").imports == symbols
     move_dep_and_relink()
@@ -146,9 +154,12 @@ def test_a_file_without_sections():
 def test_extended_section_numbering():
     build_main()
     data = bytearray(Path("libmid.so").read_bytes())
-    (table,), (count, names) = struct.unpack_from("<Q", data, 0x28), struct.unpack_from("<HH", data, 0x3C)
-    struct.pack_into("<QI", data, table + 0x20, count, names)
-    struct.pack_into("<HH", data, 0x3C, 0, 0xFFFF)
+    # The number of sections and the index of their names move into the first section header.
+    first_header = elf64.E_SHOFF.read(data)
+    elf64.SH_SIZE.write(data, elf64.E_SHNUM.read(data), start=first_header)
+    elf64.SH_LINK.write(data, elf64.E_SHSTRNDX.read(data), start=first_header)
+    elf64.E_SHNUM.write(data, 0)
+    elf64.E_SHSTRNDX.write(data, elf64.SHN_XINDEX)
     Path("libmid.so").write_bytes(data)
     move_dep_and_relink()
     run("strip", "libmid.so")
@@ -165,7 +176,7 @@ def test_editing_what_was_edited_before():
     assert main_runs()
 
 
-def loads_in(path):
+def count_load_segments(path):
     return run("readelf", "-lW", path).count("  LOAD ")
 
 
@@ -185,15 +196,17 @@ def test_a_segment_that_patchelf_added_survives_our_edit_and_a_strip(tool):
 def test_later_edits_reuse_the_segment_of_the_first(sections):
     need("llvm-objcopy")
     path = native.library("lib.so", "static char bss[9]; char *pointer = bss;")
-    run("llvm-objcopy", *["--strip-sections"] * (not sections), path)
+    options = [] if sections else ["--strip-sections"]
+    run("llvm-objcopy", *options, path)
     change_elf(path, rpath=("/first",))
-    loads, size = loads_in(path), path.stat().st_size
+    loads = count_load_segments(path)
+    size = path.stat().st_size
     for number in range(9):
         change_elf(path, rpath=(f"/path/{number}",))
-    assert loads_in(path) == loads
+    assert count_load_segments(path) == loads
     assert path.stat().st_size - size < 9 * len("/path/0\0") + 16
     change_elf(path, more_needed=["libm.so.6"] * 20)
-    assert loads_in(path) == loads
+    assert count_load_segments(path) == loads
 
 
 def test_a_segment_that_held_only_the_dynamic_section_survives_a_strip():
@@ -214,7 +227,7 @@ def test_moved_program_headers_share_no_page_with_bss():
     native.compile_c("main", MAIN_SOURCE, path, "-Wl,-rpath,$ORIGIN")
     run("llvm-objcopy", "--strip-sections", path)
     change_elf(path, rpath=(NEW_PATH,))
-    assert "starting at offset 64\n" not in run("readelf", "-lW", path)
+    assert f"starting at offset {elf64.FILE_HEADER_SIZE}\n" not in run("readelf", "-lW", path)
     assert main_runs()
 
 
@@ -227,7 +240,8 @@ def test_a_program_with_neither_sections_nor_notes():
     with Path("main").open("rb") as file:
         table = next(ELFFile(file).iter_segments("PT_PHDR"))
     # Older kernels take the table's offset for its address.
-    assert table["p_offset"] == table["p_vaddr"] > 64
+    assert table["p_offset"] == table["p_vaddr"]
+    assert table["p_vaddr"] > elf64.FILE_HEADER_SIZE
 
 
 @pytest.mark.parametrize("after", [["patchelf", "--set-rpath", NEW_PATH * 3], ["strip"], ["llvm-strip"], ["eu-strip"]])
@@ -255,7 +269,8 @@ def test_processors_that_have_no_manylinux_policy(triple, architecture):
 
 def test_no_new_string_means_no_new_segment_and_no_change_no_write():
     path = native.library("lib.so", runpath="/build:$ORIGIN")
-    size, links = path.stat().st_size, elf_facts(path).links
+    size = path.stat().st_size
+    links = elf_facts(path).links
     assert plan_edit(Memory(path.read_bytes()), Edit(links, {})).parts == [range(size)]
     change_elf(path, rpath=("$ORIGIN",), runpath=None)
     assert path.stat().st_size == size
@@ -272,20 +287,26 @@ def test_a_payload_at_the_end_is_not_buried():
 
 def test_a_file_over_four_gibibytes():
     """Its last section lies that far into it, past a hole."""
+    file_size = 5 << 30
+    # Only the hole lies beyond this, and skipping it keeps the copy sparse.
+    most_copied = 1 << 20
     build_main()
     for name in ("libdep.so.1", "main"):
         change_elf(name, rpath=("$ORIGIN",))
-    with Path("libmid.so").open("r+b") as file:
-        elf = ELFFile(file)
-        size, index = elf.get_section_by_name(".strtab")["sh_size"], elf.get_section_index(".strtab")
-        file.seek(elf["e_shoff"] + index * elf["e_shentsize"] + 24)
-        file.write(struct.pack("<Q", (5 << 30) - size))
-        file.truncate(5 << 30)
+    data = bytearray(Path("libmid.so").read_bytes())
+    elf = ELFFile(io.BytesIO(data))
+    header = elf["e_shoff"] + elf.get_section_index(".strtab") * elf["e_shentsize"]
+    section_size = elf64.SH_SIZE.read(data, start=header)
+    elf64.SH_OFFSET.write(data, file_size - section_size, start=header)
+    os.truncate(write("libmid.so", data), file_size)
     with DiskFile(Path("libmid.so")).open() as reader, Path("edited").open("wb") as output:
         rope = plan_edit(reader, Edit(read_facts(reader).links._replace(rpath=(NEW_PATH,)), {}))
         for part in rope.parts:
             end = output.tell() + len(part)
-            output.write(part if isinstance(part, bytes) else reader.read(part.start, min(len(part), 1 << 20)))
+            if isinstance(part, bytes):
+                output.write(part)
+            else:
+                output.write(reader.read(part.start, min(len(part), most_copied)))
             output.seek(end)
     Path("edited").replace("libmid.so")
     assert main_runs()
@@ -300,7 +321,9 @@ def test_clearing_an_executable_stack(flags):
     change_elf("libmid.so", clear_execstack=True)
     move_dep_and_relink()
     assert main_runs()
-    assert " RW " in next(line for line in run("readelf", "-lW", "libmid.so").splitlines() if "GNU_STACK" in line)
+    segments = run("readelf", "-lW", "libmid.so").splitlines()
+    stack = next(line for line in segments if "GNU_STACK" in line)
+    assert " RW " in stack
 
 
 def test_a_string_table_that_swallows_the_dynamic_section_is_refused():
@@ -309,7 +332,8 @@ def test_a_string_table_that_swallows_the_dynamic_section_is_refused():
         segment = next(ELFFile(file).iter_segments("PT_DYNAMIC"))
         index = [tag.entry.d_tag for tag in segment.iter_tags()].index("DT_STRSZ")
     data = bytearray(path.read_bytes())
-    struct.pack_into("<Q", data, segment["p_offset"] + 16 * index + 8, segment["p_offset"] + segment["p_filesz"])
+    size_entry = segment["p_offset"] + index * elf64.DYNAMIC_ENTRY_SIZE
+    elf64.D_VAL.write(data, segment["p_offset"] + segment["p_filesz"], start=size_entry)
     path.write_bytes(data)
     with pytest.raises(ElfError, match="overlaps"):
         change_elf(path, needed=("libc.so.6", *"abcdefghijkl"))

@@ -20,7 +20,9 @@ from tests.support import need, run
 
 SEQUENCES = int(os.environ.get("SEQUENCES", 12))
 STEPS = 6
-FILES = ("libthrower.so", "main")
+LIBRARY = "libthrower.so"
+PROGRAM = "main"
+FILES = (LIBRARY, PROGRAM)
 THROWER = """
 #include <stdexcept>
 static char bss[BSS];
@@ -61,6 +63,7 @@ def our_step(rng):
 
 
 def outside_step(rng):
+    """As `our_step`, for patchelf and the strips."""
     command = rng.choice(
         [
             ["patchelf", "--force-rpath", "--set-rpath", long_path(rng)],
@@ -76,11 +79,12 @@ def outside_step(rng):
 
 def build(folder, linker, build_id, position, bss):
     flags = [f"-fuse-ld={linker}", f"-Wl,--build-id={build_id}", "-g", f"-DBSS={bss}"]
-    library = native.library(folder / FILES[0], THROWER, *flags, compiler="g++")
-    native.compile_c(folder / FILES[1], MAIN, library, *flags, position, "-fPIE", "-Wl,-rpath,$ORIGIN", compiler="g++")
+    library = native.library(folder / LIBRARY, THROWER, *flags, compiler="g++")
+    native.compile_c(folder / PROGRAM, MAIN, library, *flags, position, "-fPIE", "-Wl,-rpath,$ORIGIN", compiler="g++")
 
 
 def runs():
+    """Whether the program catches both exceptions, and so exits with their text."""
     return subprocess.run(["work/main"], env={}, capture_output=True).returncode == ord("*")
 
 
@@ -101,12 +105,15 @@ def is_fragile(path):
         elf = ELFFile(file)
         segments = list(elf.iter_segments())
         sections = [section for section in elf.iter_sections() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC]
-        return any(
-            (sections and not any(map(load.section_in_segment, sections)))
-            or any(other["p_offset"] == load["p_offset"] > 0 for other in segments[:index])
-            for index, load in enumerate(segments)
-            if load["p_type"] == "PT_LOAD"
-        )
+        for index, segment in enumerate(segments):
+            if segment["p_type"] != "PT_LOAD":
+                continue
+            if sections and not any(segment.section_in_segment(section) for section in sections):
+                return True
+            earlier_offsets = [earlier["p_offset"] for earlier in segments[:index]]
+            if segment["p_offset"] > 0 and segment["p_offset"] in earlier_offsets:
+                return True
+    return False
 
 
 @pytest.mark.parametrize("sections", ["with sections", "without sections"])
@@ -123,8 +130,9 @@ def test_files_load_and_unwind_after_any_sequence(linker, sections, build_id, po
         shutil.copytree("built", "work", dirs_exist_ok=True)
         taken = []
         for _ in range(STEPS):
-            description, step = rng.choice([our_step, outside_step])(rng)
-            if not is_fair(description, taken, sections == "with sections"):
+            choose_step = rng.choice([our_step, outside_step])
+            description, step = choose_step(rng)
+            if not is_fair(description, taken, has_sections=sections == "with sections"):
                 continue
             taken.append(description)
             for name in FILES:

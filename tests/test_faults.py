@@ -1,5 +1,6 @@
 """Signals, full disks, changing inputs and hostile archives: inputs stay whole, and no partial wheel appears."""
 
+import errno
 import os
 import random
 import resource
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import wheelsmith
+from fixtures import elf64
 from fixtures.native import library
 from fixtures.wheels import make_wheel, members_of, rewrite
 from tests.support import PURE_TAG, assert_refused, cli, write
@@ -22,9 +24,21 @@ PAUSING = """
 import time
 from wheelsmith.archive.packer import Packer
 from wheelsmith.cli.main import main
-Packer.finish = lambda self: print("writing", flush=True) or time.sleep(60)
+
+def pause(self):
+    print("writing", flush=True)
+    time.sleep(60)
+
+Packer.finish = pause
 main()
 """
+MIB = 1 << 20
+GIB = 1 << 30
+# Offsets and `struct` formats of the fields of a record in a zip's central directory.
+DIRECTORY_FIELDS = {"flags": (8, "<H"), "method": (10, "<H"), "compressed size": (20, "<I"), "size": (24, "<I")}
+ENCRYPTED_FLAG = 1
+ZIP64_EXTRA = 1
+SEE_ZIP64_EXTRA = 0xFFFFFFFF
 
 
 @pytest.fixture
@@ -45,15 +59,21 @@ def test_a_signal_during_the_write(large, number):
     ) as process:
         assert process.stdout.readline() == b"writing\n"
         process.send_signal(number)
-        assert process.communicate() == (b"", b"")
-    killed = number == signal.SIGKILL
-    assert process.returncode == (-number if killed else 128 + number)
-    assert [path.suffix for path in Path("wheelhouse").iterdir()] == [".part"] * killed
+        stdout, stderr = process.communicate()
+    assert stdout == b""
+    assert stderr == b""
+    left_behind = [path.suffix for path in Path("wheelhouse").iterdir()]
+    if number == signal.SIGKILL:
+        assert process.returncode == -number
+        assert left_behind == [".part"]
+    else:
+        assert process.returncode == 128 + number
+        assert left_behind == []
     assert large.read_bytes() == before
 
 
 def test_an_interrupt_stops_the_workers_at_their_next_chunk(large):
-    os.truncate(write("huge", ""), 4 << 30)
+    os.truncate(write("huge", ""), 4 * GIB)
     seen = []
 
     def interrupt(progress):
@@ -63,7 +83,7 @@ def test_an_interrupt_stops_the_workers_at_their_next_chunk(large):
 
     with pytest.raises(KeyboardInterrupt):
         wheelsmith.edit(large, add="huge=demo/huge", progress=interrupt)
-    assert max(seen) < 1 << 28
+    assert max(seen) < 256 * MIB
     assert list(Path("wheelhouse").iterdir()) == []
 
 
@@ -95,7 +115,7 @@ def test_a_failed_rename_puts_back_what_was_there(monkeypatch):
 
     def failing(self, target):
         if Path(target).name == wheels[2].name:
-            raise PermissionError(13, "Permission denied")
+            raise PermissionError(errno.EACCES, "Permission denied")
         return replace(self, target)
 
     monkeypatch.setattr(Path, "replace", failing)
@@ -109,16 +129,20 @@ def test_a_failed_rename_puts_back_what_was_there(monkeypatch):
 @pytest.mark.parametrize("stage", ["Reading", "Writing"])
 @pytest.mark.parametrize("how", ["overwritten", "truncated", "replaced"])
 def test_an_input_that_changes_mid_run(large, stage, how):
-    done = []
+    has_changed = False
 
     def change(progress):
-        if progress.label.startswith(stage) and progress.done and not done:
-            done.append(True)
+        nonlocal has_changed
+        if progress.label.startswith(stage) and progress.done and not has_changed:
+            has_changed = True
             if how == "replaced":
                 write("other", large.read_bytes()).replace(large)
             with large.open("r+b") as file:
                 file.seek(2_900_000)
-                file.truncate() if how == "truncated" else file.write(b"changed")
+                if how == "truncated":
+                    file.truncate()
+                else:
+                    file.write(b"changed")
 
     with pytest.raises(FileError, match="changed while it was being read"):
         wheelsmith.retag(large, progress=change)
@@ -138,48 +162,59 @@ def test_names_that_escape_are_refused(name):
     assert_refused(InvalidWheelError, "leads outside", wheelsmith.retag, make_wheel("dist", {name: "x"}))
 
 
-def patch_directory(wheel, offset, layout, *values):
-    """Change the first record of the central directory."""
+def patch_directory(wheel, field, value):
+    """Overwrite one of `DIRECTORY_FIELDS` in the first record of the wheel's central directory."""
+    offset, layout = DIRECTORY_FIELDS[field]
     data = bytearray(wheel.read_bytes())
-    struct.pack_into(layout, data, data.index(b"PK\1\2") + offset, *values)
+    first_record = data.index(b"PK\1\2")
+    struct.pack_into(layout, data, first_record + offset, value)
     wheel.write_bytes(data)
-    return wheel
 
 
 @pytest.mark.parametrize(
-    ("change", "text"),
+    ("field", "value", "text"),
     [
-        ((24, "<I", 10), "declares"),
-        ((24, "<I", 900_000), "declares"),
-        ((20, "<I", 10**6), "overlaps"),
-        ((8, "<H", 1), "encrypted"),
-        ((10, "<H", 93), "method 93"),
+        ("size", 10, "declares"),
+        ("size", 900_000, "declares"),
+        ("compressed size", 10**6, "overlaps"),
+        ("flags", ENCRYPTED_FLAG, "encrypted"),
+        ("method", 93, "method 93"),
     ],
 )
-def test_a_directory_that_lies(change, text):
-    wheel = patch_directory(make_wheel("dist", {"demo/x": bytes(20_000_000)}), *change)
+def test_a_directory_that_lies(field, value, text):
+    wheel = make_wheel("dist", {"demo/x": bytes(20_000_000)})
+    patch_directory(wheel, field, value)
     assert_refused(InvalidWheelError, text, wheelsmith.retag, wheel)
 
 
 def declaring(size):
+    """A wheel whose first member claims to have this size."""
     wheel = make_wheel("dist", {"demo/x": "x"})
 
     def widened(entry, data):
-        entry.extra = struct.pack("<HHQ", 1, 8, size)
+        entry.extra = struct.pack("<HHQ", ZIP64_EXTRA, 8, size)
         return [(entry, data)]
 
-    return patch_directory(rewrite(wheel, widened), 24, "<I", 0xFFFFFFFF)
+    rewrite(wheel, widened)
+    patch_directory(wheel, "size", SEE_ZIP64_EXTRA)
+    return wheel
 
 
 def many_members():
-    end64 = struct.pack("<4sQHHIIQQQQ", b"PK\6\6", 44, 45, 45, 0, 0, 10**9, 10**9, 0, 0)
-    return write("many.whl", end64 + struct.pack("<4sIQI", b"PK\6\7", 0, 0, 1) + b"PK\5\6" + bytes(18))
+    """An archive of nothing but end records, which claim a billion members."""
+    record_size = 44
+    zip_version = 45
+    count = 10**9
+    end64 = struct.pack("<4sQHHIIQQQQ", b"PK\6\6", record_size, zip_version, zip_version, 0, 0, count, count, 0, 0)
+    locator = struct.pack("<4sIQI", b"PK\6\7", 0, 0, 1)
+    end = b"PK\5\6" + bytes(18)
+    return write("many.whl", end64 + locator + end)
 
 
 def huge_dynamic_section():
     data = bytearray(library("a.so").read_bytes())
-    header = next(at for at in range(64, 1000, 56) if data[at : at + 4] == b"\2\0\0\0")
-    struct.pack_into("<Q", data, header + 32, 1 << 40)
+    (header,) = elf64.program_headers(data, elf64.PT_DYNAMIC)
+    elf64.P_FILESZ.write(data, 1 << 40, start=header)
     return make_wheel("dist", {"demo/a.so": bytes(data)})
 
 
@@ -195,7 +230,7 @@ def huge_dynamic_section():
 )
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(make):
     def capped():
-        resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
+        resource.setrlimit(resource.RLIMIT_DATA, (400 * MIB, 400 * MIB))
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
     wheel = make()
@@ -207,12 +242,10 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(make):
 
 
 def test_wheels_of_formats_that_do_not_exist_yet_are_refused():
-    assert_refused(
-        InvalidWheelError, "Wheel-Version 2", wheelsmith.retag, make_wheel("dist", wheel="Wheel-Version: 2.0\n")
-    )
-    assert_refused(
-        InvalidWheelError, "variant", wheelsmith.retag, make_wheel("dist", {"demo-1.0.dist-info/variant.json": "{}"})
-    )
+    second_version = make_wheel("dist", wheel="Wheel-Version: 2.0\n")
+    assert_refused(InvalidWheelError, "Wheel-Version 2", wheelsmith.retag, second_version)
+    variant = make_wheel("dist", {"demo-1.0.dist-info/variant.json": "{}"})
+    assert_refused(InvalidWheelError, "variant", wheelsmith.retag, variant)
 
 
 def test_a_long_folded_header_is_one_field():

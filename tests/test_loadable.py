@@ -17,6 +17,7 @@ from wheelsmith.elf import layout
 
 
 def loads(path):
+    """Whether a fresh process can load the library and call it."""
     command = [sys.executable, "-c", "import ctypes, sys; assert ctypes.CDLL(sys.argv[1]).ext() == 1", path.resolve()]
     return subprocess.run(command, capture_output=True).returncode == 0
 
@@ -24,8 +25,9 @@ def loads(path):
 @pytest.mark.parametrize("kind", [None, *(kind for kind in DAMAGE if kind != "overfull")])
 def test_check_gives_the_loaders_verdict(kind):
     path = write("damaged.so", damaged_library(kind))
-    assert loads(path) == (kind is None)
-    assert wheelsmith.check(make_wheel("dist", {"demo/ext.so": path})).ok == (kind is None)
+    is_whole = kind is None
+    assert loads(path) == is_whole
+    assert wheelsmith.check(make_wheel("dist", {"demo/ext.so": path})).ok == is_whole
 
 
 @pytest.mark.parametrize("kind", ["misaligned", "overlap", "overfull", "dynamic read-only"])

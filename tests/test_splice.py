@@ -23,10 +23,15 @@ from wheelsmith.archive.writer import Header, ZipWriter
 from wheelsmith.rope import Rope
 from wheelsmith.workers import Workers
 
+# Window bits that ask for deflate data with no zlib header.
+RAW = -15
+WINDOW_SIZE = 32768
+# The start of 1980, as a zip's date and time.
+DOS_EPOCH = 0x21 << 16
 COMPRESSORS = {
-    **{f"zlib-{level}": lambda data, level=level: zlib.compress(data, level, -15) for level in range(10)},
-    **{f"isal-{level}": lambda data, level=level: isal_zlib.compress(data, level, -15) for level in range(4)},
-    **{f"zlib-ng-{level}": lambda data, level=level: zlib_ng.compress(data, level, -15) for level in (1, 6, 9)},
+    **{f"zlib-{level}": lambda data, level=level: zlib.compress(data, level, RAW) for level in range(10)},
+    **{f"isal-{level}": lambda data, level=level: isal_zlib.compress(data, level, RAW) for level in range(4)},
+    **{f"zlib-ng-{level}": lambda data, level=level: zlib_ng.compress(data, level, RAW) for level in (1, 6, 9)},
     "libdeflate": lambda data: bytes(deflate.deflate_compress(data, 6)),
     "stored": None,
 }
@@ -34,34 +39,38 @@ COMPRESSORS = {
 
 def content(seed, size):
     """Noise, runs and far-reaching repeats, so that blocks of every type refer back across any edit."""
-    rng, data = random.Random(seed), bytearray(b"start")
+    rng = random.Random(seed)
+    data = bytearray(b"start")
     while len(data) < size:
         kind = rng.random()
-        start = max(0, len(data) - rng.randrange(1, 32768))
-        data += (
-            rng.randbytes(rng.randrange(400))
-            if kind < 0.5
-            else data[start : start + 300]
-            if kind < 0.98
-            else bytes(5000)
-        )
+        start = max(0, len(data) - rng.randrange(1, WINDOW_SIZE))
+        if kind < 0.5:
+            data += rng.randbytes(rng.randrange(400))
+        elif kind < 0.98:
+            data += data[start : start + 300]
+        else:
+            data += bytes(5000)
     return bytes(data[:size])
 
 
 def member_with(data, compress):
+    """Write `in.zip` with one member, stored if `compress` is None, and return that member."""
     packed = compress(data) if compress else data
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     with Path("in.zip").open("wb") as file:
         writer = ZipWriter(file)
-        writer.begin(Header("x", 0, 0x21 << 16, 8 if compress else 0, zlib.crc32(data), len(data)), len(packed))
+        writer.begin(Header("x", 0, DOS_EPOCH, method, zlib.crc32(data), len(data)), len(packed))
         writer.write(packed)
         writer.finish()
     return read_entries(DiskFile(Path("in.zip")))[0]
 
 
 def spliced(blob):
+    """Pack the blob into `out.zip`. Return what zipfile reads back, and the recipe that was followed."""
     with Workers(2) as workers, Path("out.zip").open("w+b") as file:
-        recipe, packer = make_recipe(blob, workers), Packer(Path("out.zip"), file, None, {}, workers)
-        packer.compress("x", 0, 0x21 << 16, blob, recipe)
+        recipe = make_recipe(blob, workers)
+        packer = Packer(Path("out.zip"), file, None, {}, workers)
+        packer.compress("x", 0, DOS_EPOCH, blob, recipe)
         packer.finish()
         packer.close()
     with zipfile.ZipFile("out.zip") as archive:
@@ -69,15 +78,24 @@ def spliced(blob):
 
 
 def joined(data, parts):
+    """The bytes that `parts` describe: each is new bytes, or a range of `data`."""
     return b"".join(data[part.start : part.stop] if isinstance(part, range) else part for part in parts)
 
 
 def fresh_bytes(recipe):
+    """How many bytes the recipe compresses anew."""
     return sum(piece.end - piece.start for piece in recipe.pieces if isinstance(piece, Fresh))
 
 
 # New bytes, or a range given as two fractions of the content.
 PARTS = st.lists(st.binary(min_size=1, max_size=80) | st.tuples(st.floats(0, 1), st.floats(0, 1)), max_size=4)
+
+
+def scaled(part, size):
+    """One of `PARTS`, with its fractions turned into a range of content of this size."""
+    if isinstance(part, bytes):
+        return part
+    return range(int(min(part) * size), int(max(part) * size))
 
 
 @pytest.mark.parametrize("name", COMPRESSORS)
@@ -93,21 +111,17 @@ def test_a_spliced_member_inflates_to_the_intended_bytes(name, seed, size, edits
     blob = member_with(expected, COMPRESSORS[name])
     blob.is_verified = is_verified
     for edit in edits:
-        parts = [
-            part if isinstance(part, bytes) else range(int(min(part) * blob.size), int(max(part) * blob.size))
-            for part in edit
-        ]
-        blob, expected = Edited(blob, parts), joined(expected, parts)
-    assert spliced(blob)[0] == expected
+        parts = [scaled(part, blob.size) for part in edit]
+        blob = Edited(blob, parts)
+        expected = joined(expected, parts)
+    result, _ = spliced(blob)
+    assert result == expected
 
 
 def test_a_small_edit_keeps_nearly_all_compressed_bytes():
     data = content(1, 12_000_000)
-    result, recipe = spliced(
-        Edited(
-            member_with(data, COMPRESSORS["zlib-6"]), [range(6_000_000), b"new", range(6_000_003, len(data)), b"end"]
-        )
-    )
+    parts = [range(6_000_000), b"new", range(6_000_003, len(data)), b"end"]
+    result, recipe = spliced(Edited(member_with(data, COMPRESSORS["zlib-6"]), parts))
     assert result == data[:6_000_000] + b"new" + data[6_000_003:] + b"end"
     assert fresh_bytes(recipe) < len(data) / 5
 
@@ -154,7 +168,7 @@ def test_without_block_boundaries_everything_is_deflated_afresh(monkeypatch):
 def test_chunks_join_into_one_stream(chunks, level):
     parts = [random.Random(seed).randbytes(size) if dense else content(seed, size) for seed, size, dense in chunks]
     packed = b"".join(compress_chunk(part, level, index == len(parts) - 1) for index, part in enumerate(parts))
-    inflater = zlib.decompressobj(-15)
+    inflater = zlib.decompressobj(RAW)
     assert inflater.decompress(packed) == b"".join(parts)
     assert inflater.eof is True
     assert inflater.unused_data == b""
@@ -167,4 +181,5 @@ def test_a_compressed_member_reads_at_any_offset(monkeypatch, reads):
     monkeypatch.setattr(entry, "_REMEMBERED_BYTES", 1_100_000)
     data = content(3, 3_000_000)
     with member_with(data, COMPRESSORS["zlib-1"]).open() as reader:
-        assert [reader.read(offset, size) for offset, size in reads] == [data[at : at + size] for at, size in reads]
+        for offset, size in reads:
+            assert reader.read(offset, size) == data[offset : offset + size]

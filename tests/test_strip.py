@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -30,15 +31,19 @@ def memory_image(data):
     """What the loader maps, by address, less the headers that give places in the file."""
     elf = ELFFile(io.BytesIO(data))
     masked = bytearray(data)
-    for start, size in ((0, elf["e_ehsize"]), (elf["e_phoff"], elf["e_phnum"] * elf["e_phentsize"])):
+    file_header = (0, elf["e_ehsize"])
+    program_headers = (elf["e_phoff"], elf["e_phnum"] * elf["e_phentsize"])
+    for start, size in (file_header, program_headers):
         masked[start : start + size] = bytes(size)
-    return [
-        (one["p_type"], one["p_vaddr"], one["p_memsz"], masked[one["p_offset"] : one["p_offset"] + one["p_filesz"]])
-        for one in elf.iter_segments()
-    ]
+    image = []
+    for segment in elf.iter_segments():
+        start = segment["p_offset"]
+        content = masked[start : start + segment["p_filesz"]]
+        image.append((segment["p_type"], segment["p_vaddr"], segment["p_memsz"], content))
+    return image
 
 
-def with_debug_data(path, size):
+def add_debug_section(path, size):
     write("debug", random.Random(0).randbytes(size))
     run("objcopy", "--add-section", ".debug_macro=debug", path)
 
@@ -84,7 +89,7 @@ def test_other_classes_byte_orders_and_libcs(target):
 def test_segments_that_patchelf_put_after_the_debug_sections_move_down():
     need("patchelf")
     path = library("build/ext.so", returning("ext", 42), "-g")
-    with_debug_data(path, 1_000_000)
+    add_debug_section(path, 1_000_000)
     for number in range(3):
         run("patchelf", "--set-rpath", "$ORIGIN/" + "x" * 500 * (number + 1), path)
     result = checked_bundle(make_wheel("dist", {"demo/ext.so": path}), strip=True)
@@ -113,7 +118,8 @@ def test_the_build_id_and_the_debug_link_stay():
     run("objcopy", "--add-gnu-debuglink=lib.debug", path)
     strip_elf(path)
     assert {".note.gnu.build-id", ".gnu_debuglink"} <= section_names(path.read_bytes())
-    assert run("addr2line", "-e", path, run("nm", "-D", path).split(" T ext")[0][-16:]).endswith(":1\n")
+    address = re.search(r"([0-9a-f]{16}) T ext", run("nm", "-D", path))[1]
+    assert run("addr2line", "-e", path, address).endswith(":1\n")
 
 
 def test_a_go_program(tmp_path_factory):
