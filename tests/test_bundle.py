@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import wheelsmith
-from fixtures import native
+from fixtures import elf64, native
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, members_of
 from tests.installs import remove_build_and_install
@@ -49,24 +49,26 @@ def test_the_copy_beats_ld_library_path_even_past_a_runpath(dep):
 
 
 @pytest.mark.parametrize(
-    ("top", "middle", "found"), [("rpath", None, True), ("rpath", "runpath", False), ("runpath", None, False)]
+    ("tag", "mid_runpath", "found"), [("rpath", None, True), ("rpath", "/nowhere", False), ("runpath", None, False)]
 )
-def test_the_search_follows_the_loaders_rules(dep, top, middle, found):
-    mid = library("mid/libmid.so", calling("mid", "dep"), dep, **({middle: "/nowhere"} if middle else {}))
-    wheel = linked(mid, **{top: f"{mid.parent.resolve()}:{dep.parent}"})
-    assert ("not found" not in run("ldd", "build/ext.so")) == found
+def test_the_search_follows_the_loaders_rules(dep, tag, mid_runpath, found):
+    mid = library("mid/libmid.so", calling("mid", "dep"), dep, runpath=mid_runpath)
+    wheel = linked(mid, **{tag: f"{mid.parent.resolve()}:{dep.parent}"})
+    loaders_report = run("ldd", "build/ext.so")
     if found:
+        assert "not found" not in loaders_report
         assert len(checked_bundle(wheel).copied) == 2
     else:
+        assert "not found" in loaders_report
         assert_refused(MissingLibraryError, r"libdep\.so\.1", wheelsmith.bundle, wheel)
 
 
 @pytest.mark.parametrize(("tag", "expected"), [("rpath", 42), ("runpath", 8)])
 def test_ld_library_path_comes_between_rpath_and_runpath(dep, monkeypatch, tag, expected):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(library("other/libdep.so.1", returning("dep", 7)).parent))
-    assert (
-        remove_build_and_install(checked_bundle(linked(dep, source=CALLS_DEP, **{tag: dep.parent}))).call() == expected
-    )
+    other = library("other/libdep.so.1", returning("dep", 7))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(other.parent))
+    result = checked_bundle(linked(dep, source=CALLS_DEP, **{tag: dep.parent}))
+    assert remove_build_and_install(result).call() == expected
 
 
 @pytest.mark.parametrize("kind", ["folder", "tree", "wheel", "folder of wheels"])
@@ -86,9 +88,12 @@ def test_the_suffix_covers_the_whole_closure_with_cycles():
         library("host/libleaf.so", returning("leaf", value), mid)
         result = checked_bundle(linked(mid, source=calling("ext", "mid")), sources="host")
         assert remove_build_and_install(result).call() == value + 2
-        return copied_names(result)[1]
+        _, mid_name = copied_names(result)
+        return mid_name
 
-    assert name_with_leaf(1) == name_with_leaf(1) != name_with_leaf(2)
+    name = name_with_leaf(1)
+    assert name_with_leaf(1) == name
+    assert name_with_leaf(2) != name
 
 
 @pytest.mark.parametrize(
@@ -102,26 +107,25 @@ def test_a_library_in_the_wheel_is_used_not_copied(dep, member):
 
 def test_origin_entries_stay_and_all_others_go(dep):
     path = "/home/ci/lib:$ORIGIN/../../../lib::relative:${ORIGIN}/x"
-    result = checked_bundle(
-        linked(dep, runpath=path, files={"demo/plain.so": library("plain.so", rpath="/home/ci/lib:")}), sources="host"
-    )
+    plain = library("plain.so", rpath="/home/ci/lib:")
+    result = checked_bundle(linked(dep, runpath=path, files={"demo/plain.so": plain}), sources="host")
     assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:$ORIGIN/../../../lib:${ORIGIN}/x"
     assert dynamic(result, "demo/plain.so")["rpath"] is None
-    assert sum("loses the search path entry" in warning for warning in result.warnings) == 5
+    losses = [warning for warning in result.warnings if "loses the search path entry" in warning]
+    assert len(losses) == 5
 
 
 def test_a_file_that_is_right_is_not_touched(dep):
     files = {"demo/ok.so": library("ok.so", runpath="$ORIGIN/lib"), "demo/x.o": native.compile_c("x.o", "int x;", "-c")}
     members = members_of(checked_bundle(linked(dep, files=files), sources="host").path)
-    assert all(members[name] == path.read_bytes() for name, path in files.items())
+    for name, path in files.items():
+        assert members[name] == path.read_bytes()
 
 
 def test_paths_are_computed_from_the_installed_place(dep):
     wheel = linked(dep, source=CALLS_DEP, member="demo-1.0.data/platlib/demo/sub/ext.so")
-    assert (
-        remove_build_and_install(checked_bundle(wheel, sources="host", version="2")).call(member="demo/sub/ext.so")
-        == 42
-    )
+    result = checked_bundle(wheel, sources="host", version="2")
+    assert remove_build_and_install(result).call(member="demo/sub/ext.so") == 42
 
 
 def test_no_portable_path_leads_from_the_data_folder(dep):
@@ -154,10 +158,8 @@ def test_extra_names_are_forwarders_not_copies():
 def test_an_included_library_keeps_its_name_and_brings_its_needs(dep, pattern):
     library("host/libplug.so", calling("plug", "dep"), dep)
     result = checked_bundle(linked(source=opening("ext", "libplug.so", "plug")), sources="host", include=pattern)
-    assert (
-        checked_bundle(result.path, wheel_dir="again", include="libplug.so").path.read_bytes()
-        == result.path.read_bytes()
-    )
+    again = checked_bundle(result.path, wheel_dir="again", include="libplug.so")
+    assert again.path.read_bytes() == result.path.read_bytes()
     assert copied_names(result)[1] == "libplug.so"
     assert remove_build_and_install(result).call() == 42
 
@@ -189,11 +191,8 @@ def test_exclude_keep_name_and_into(dep):
 
 @pytest.mark.parametrize("option", ["exclude", "keep_name", "include"])
 def test_a_pattern_that_matches_nothing_names_the_near_miss(built, option):
-    (warning,) = [
-        text
-        for text in checked_bundle(built, sources="host", **{option: "libdep.s"}).warnings
-        if "matches nothing" in text
-    ]
+    result = checked_bundle(built, sources="host", **{option: "libdep.s"})
+    (warning,) = [text for text in result.warnings if "matches nothing" in text]
     assert "`libdep.so.1`" in warning
 
 
@@ -217,11 +216,12 @@ def test_a_wheel_cannot_ask_for_a_host_file_that_is_no_library(tmp_path, secret)
     path = library(tmp_path / "host/secret", soname=False)
     wheel = linked(path)
     path.unlink()
-    {
-        "text": lambda: write(path, "key"),
-        "program": lambda: native.compile_c(path, "int main(){}"),
-        "fifo": lambda: os.mkfifo(path),
-    }[secret]()
+    if secret == "text":
+        write(path, "key")
+    elif secret == "program":
+        native.compile_c(path, "int main(){}")
+    else:
+        os.mkfifo(path)
     assert_refused(MissingLibraryError, "is not a", wheelsmith.bundle, wheel)
 
 
@@ -242,11 +242,13 @@ def test_libpython_is_dropped_not_copied():
 def test_device_code_and_other_architectures_are_data(dep):
     need("aarch64-linux-gnu-gcc")
     device = bytearray(library("device.so", "", dep, rpath="/build").read_bytes())
-    device[18:20] = (224).to_bytes(2, "little")
+    elf64.E_MACHINE.write(device, elf64.EM_AMDGPU)
     foreign = library("arm.so", rpath="/build", compiler="aarch64-linux-gnu-gcc").read_bytes()
     files = {"demo/kernel.hsaco": bytes(device), "demo/arm.so": foreign, "demo/sample.bin": b"\x7fELF broken"}
     result = checked_bundle(linked(files=files), strip=True)
-    assert files.items() <= members_of(result.path).items()
+    members = members_of(result.path)
+    for name, data in files.items():
+        assert members[name] == data
     assert any("not built for x86_64" in warning for warning in result.warnings)
 
 
@@ -272,7 +274,8 @@ def test_the_sbom_lists_each_copy_with_hash_and_origin(dep, tmp_path):
     assert str(tmp_path).encode() not in text
     assert members["demo-3.dist-info/licenses/bundled/x/LICENSE.txt"] == b"terms"
     again = checked_bundle(result.path, include=library("host/libmore.so"), wheel_dir="again")
-    assert len(json.loads(members_of(again.path)["demo-3.dist-info/sboms/wheelsmith.cdx.json"])["components"]) == 2
+    later_sbom = json.loads(members_of(again.path)["demo-3.dist-info/sboms/wheelsmith.cdx.json"])
+    assert len(later_sbom["components"]) == 2
 
 
 def test_sources_may_be_read_only_and_paths_odd(built, tmp_path, monkeypatch):
@@ -287,10 +290,14 @@ def test_sources_may_be_read_only_and_paths_odd(built, tmp_path, monkeypatch):
     assert remove_build_and_install(result).call() == 42
 
 
-def test_pure_and_foreign_wheels(pure):
+def test_a_pure_wheel_is_refused_unless_allowed(pure):
     assert_refused(OptionError, "no ELF binary", wheelsmith.bundle, pure)
     assert members_of(checked_bundle(pure, allow_pure_python_wheel=True).path) == members_of(pure)
-    assert_refused(OptionError, "Linux wheels only", wheelsmith.bundle, make_wheel("dist", tag="cp312-cp312-win_amd64"))
+
+
+def test_a_wheel_for_another_system_is_refused():
+    wheel = make_wheel("dist", tag="cp312-cp312-win_amd64")
+    assert_refused(OptionError, "Linux wheels only", wheelsmith.bundle, wheel)
 
 
 @pytest.mark.parametrize("folder", ["../out", "/abs", "a/../../b", "a:b", "demo-1.0.dist-info/x", ""])
@@ -308,15 +315,13 @@ def test_a_later_addition_uses_the_copy_that_the_wheel_has(dep):
 
 
 def test_of_two_libraries_in_the_wheel_the_loaders_choice_stays():
-    files = {
-        f"demo/{kind}/libleaf.so": library(f"build/{kind}/libleaf.so", returning("leaf", value))
-        for kind, value in (("a", 1), ("z", 40))
-    }
-    files["demo/libmid.so"] = mid = library("build/libmid.so", calling("mid", "leaf"), "build/z/libleaf.so")
+    leaf_a = library("build/a/libleaf.so", returning("leaf", 1))
+    leaf_z = library("build/z/libleaf.so", returning("leaf", 40))
+    mid = library("build/libmid.so", calling("mid", "leaf"), leaf_z)
+    files = {"demo/a/libleaf.so": leaf_a, "demo/z/libleaf.so": leaf_z, "demo/libmid.so": mid}
     result = checked_bundle(linked(mid, source=calling("ext", "mid"), files=files, rpath="$ORIGIN:$ORIGIN/z"))
-    assert (
-        "nearest of several" in checked_bundle(linked(mid, files=files, rpath="$ORIGIN"), wheel_dir="guess").warnings[0]
-    )
+    guessed = checked_bundle(linked(mid, files=files, rpath="$ORIGIN"), wheel_dir="guess")
+    assert "nearest of several" in guessed.warnings[0]
     assert result.warnings == ()
     assert remove_build_and_install(result).call() == 42
 
@@ -326,24 +331,31 @@ def test_each_file_gets_the_library_that_its_own_path_led_to(tmp_path):
     for name, value in (("a", 10), ("b", 20), ("c", 10)):
         dep = library(tmp_path / f"host/{name}/libdep.so", returning("dep", value))
         files[f"demo/{name}.so"] = library(f"build/{name}.so", CALLS_DEP, dep, runpath=dep.parent)
-    environment = remove_build_and_install(
-        checked_bundle(linked(dep, source=CALLS_DEP, files=files, member="demo/0.so"))
-    )
-    assert [environment.call(member=f"demo/{name}.so") for name in "0abc"] == [11, 11, 21, 11]
+    # 0.so has no search path of its own.
+    wheel = linked(dep, source=CALLS_DEP, files=files, member="demo/0.so")
+    environment = remove_build_and_install(checked_bundle(wheel))
+    assert environment.call(member="demo/0.so") == 11
+    assert environment.call(member="demo/a.so") == 11
+    assert environment.call(member="demo/b.so") == 21
+    assert environment.call(member="demo/c.so") == 11
 
 
-def test_include_looks_in_every_source_and_along_the_builds_path(tmp_path):
-    library("one/libplug_a.so"), library("two/deep/libplug_b.so")
-    assert copied_names(checked_bundle(linked(), sources=["one", "two"], include="libplug_*")) == [
-        "libplug_a.so",
-        "libplug_b.so",
-    ]
-    assert copied_names(checked_bundle(linked(), include="two/**/*.so")) == ["libplug_b.so"]
+def test_include_looks_in_every_source_and_below_a_given_folder():
+    library("one/libplug_a.so")
+    library("two/deep/libplug_b.so")
+    by_name = checked_bundle(linked(), sources=["one", "two"], include="libplug_*")
+    assert copied_names(by_name) == ["libplug_a.so", "libplug_b.so"]
+    by_path = checked_bundle(linked(), include="two/**/*.so")
+    assert copied_names(by_path) == ["libplug_b.so"]
+
+
+def test_include_looks_along_the_builds_path(tmp_path):
     library("host/libplug.so", returning("plug", 7))
     source = opening("get", "libplug.so", "plug") + "int main(void) { return get(); }"
     tool = native.compile_c("tool", source, f"-Wl,-rpath,{tmp_path}/host")
     result = checked_bundle(make_wheel("dist", {"demo/tool": tool}), include="libplug.so")
-    assert subprocess.run([remove_build_and_install(result).site / "demo/tool"]).returncode == 7
+    environment = remove_build_and_install(result)
+    assert subprocess.run([environment.site / "demo/tool"]).returncode == 7
 
 
 def test_the_wheels_own_libz_wins_where_the_build_pointed_at_it(tmp_path):
@@ -353,10 +365,10 @@ def test_the_wheels_own_libz_wins_where_the_build_pointed_at_it(tmp_path):
 
 
 def test_a_stub_in_the_wheel_is_not_taken_for_the_library(dep):
-    wheel = linked(
-        dep, source=CALLS_DEP, files={"demo/stubs/libdep.so.1": library("stub/libdep.so.1", returning("dep", 0))}
-    )
-    assert remove_build_and_install(checked_bundle(wheel, sources="host")).call() == 42
+    stub = library("stub/libdep.so.1", returning("dep", 0))
+    wheel = linked(dep, source=CALLS_DEP, files={"demo/stubs/libdep.so.1": stub})
+    result = checked_bundle(wheel, sources="host")
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_a_programs_libraries_keep_libpython():
@@ -368,8 +380,7 @@ def test_a_programs_libraries_keep_libpython():
 
 def test_the_sbom_follows_later_edits(dep):
     first = checked_bundle(linked(dep), sources="host", include=library("host/libmore.so"))
-    members = members_of(
-        checked_edit(first.path, set_rpath="libdep*=$ORIGIN/x", remove="libmore.so", wheel_dir="later").path
-    )
+    later = checked_edit(first.path, set_rpath="libdep*=$ORIGIN/x", remove="libmore.so", wheel_dir="later")
+    members = members_of(later.path)
     (component,) = json.loads(members["demo-1.0.dist-info/sboms/wheelsmith.cdx.json"])["components"]
     assert component["hashes"][0]["content"] == hashlib.sha256(members[component["bom-ref"]]).hexdigest()

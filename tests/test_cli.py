@@ -18,6 +18,9 @@ from tests.support import assert_refused, checked_retag, cli, linked, metadata, 
 from wheelsmith import ConfigError, OptionError, UsageError
 from wheelsmith.options import COMMANDS
 
+EMPTY_ZIP = b"PK\5\6" + bytes(18)
+GREEN = "\x1b[32m"
+
 
 def on_terminal(*arguments, bar_after=1000, **variables):
     """The output on a terminal. `bar_after` is in seconds, and keeps the machine's speed out of the result."""
@@ -46,7 +49,8 @@ def test_stdout_holds_only_the_paths(built):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_json_is_one_versioned_document(command, built):
-    document = json.loads(cli(command, built, *[built] * (command == "diff"), "--json").stdout)
+    wheels = [built, built] if command == "diff" else [built]
+    document = json.loads(cli(command, *wheels, "--json").stdout)
     assert document["format"] == 1
     assert document["command"] == command
     assert len(document["results"]) == 1
@@ -55,11 +59,14 @@ def test_json_is_one_versioned_document(command, built):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_every_option_and_examples(command):
     text = cli(command, "--help", env={"COLUMNS": "80"}).stdout
-    assert "<" not in text + cli("--help").stdout
+    assert "<" not in text
+    assert "<" not in cli("--help").stdout
     options = COMMANDS[command].declared()
-    assert all(option.flags[-1] in text for option in options.values())
+    for option in options.values():
+        assert option.flags[-1] in text
     assert f"wheelsmith {command} " in text
-    assert options.keys() <= inspect.signature(getattr(wheelsmith, command)).parameters.keys()
+    parameters = inspect.signature(getattr(wheelsmith, command)).parameters
+    assert options.keys() <= parameters.keys()
 
 
 @pytest.mark.parametrize(
@@ -69,7 +76,7 @@ def test_help_has_every_option_and_examples(command):
         (lambda: linked(library("libcudart.so.13")), ["--cuda", "12.8"], "not CUDA 12.8"),
         (lambda: write("cut.whl", linked().read_bytes()[:900]), [], "truncated"),
         (lambda: write("text.whl", "hello"), [], "not a zip archive"),
-        (lambda: write("empty.whl", b"PK\5\6" + bytes(18)), [], "not a wheel"),
+        (lambda: write("empty.whl", EMPTY_ZIP), [], "not a wheel"),
     ],
 )
 def test_a_failure_is_one_error_and_no_output(make, arguments, text):
@@ -99,34 +106,52 @@ def test_exit_codes(pure, built):
         ("retag", pure, "-z", "10"): 2,
         ("--version",): 0,
     }
-    done = {arguments: cli(*arguments) for arguments in expected}
-    assert {arguments: one.returncode for arguments, one in done.items()} == expected
-    assert not any("Traceback" in one.stderr for one in done.values())
+    for arguments, code in expected.items():
+        done = cli(*arguments)
+        assert done.returncode == code, arguments
+        assert "Traceback" not in done.stderr, arguments
 
 
 def test_a_terminal_gets_colour_and_progress(built):
-    assert all(text in on_terminal("bundle", built, bar_after=0) for text in ("\x1b[32mWrote", "Writing demo"))
+    output = on_terminal("bundle", built, bar_after=0)
+    assert f"{GREEN}Wrote" in output
+    assert "Writing demo" in output
+
+
+def test_no_color_turns_colour_off(built):
     assert "\x1b" not in on_terminal("check", built, NO_COLOR="1")
 
 
 def test_names_stay_text():
     name = 'demo/\x1b[31m\u202e"]; click n0 <b>.so'
-    wheel = make_wheel("dist", {name: library("a.so", "", library("libx.so", soname="lib\x1b]0;x\x07.so"))})
+    needed = library("libx.so", soname="lib\x1b]0;x\x07.so")
+    wheel = make_wheel("dist", {name: library("a.so", "", needed)})
     for arguments in (["inspect"], ["inspect", "--graph"], ["check"], ["retag"], ["bundle"], ["check", "--json"]):
         output = on_terminal(*arguments, wheel, NO_COLOR="1")
-        assert "31m" in output or arguments == ["bundle"]
+        if arguments != ["bundle"]:
+            assert "31m" in output
         assert not set(output) & set("\x1b\x07\u202e")
-    assert cli("inspect", "--graph", wheel).stdout.splitlines()[1].count('"') == 2
+    first_node = cli("inspect", "--graph", wheel).stdout.splitlines()[1]
+    assert first_node.count('"') == 2
 
 
 def test_the_library_is_silent_and_reports_progress(built, capfd):
     events = []
-    result = wheelsmith.bundle(str(built), progress=events.append)
-    assert capfd.readouterr() == ("", "")
+    wheelsmith.bundle(str(built), progress=events.append)
+    printed = capfd.readouterr()
+    assert printed.out == ""
+    assert printed.err == ""
     assert {event.label.split()[0] for event in events} == {"Reading", "Writing"}
     assert events[-1].done > 0
+
+
+def test_a_result_cannot_be_changed(built):
+    result = wheelsmith.bundle(built)
     with pytest.raises(AttributeError):
         result.version = "2"
+
+
+def test_the_library_refuses_an_unknown_option(built):
     with pytest.raises(UsageError, match="no option `wheeldir`"):
         wheelsmith.bundle(built, wheeldir="x")
 
@@ -136,7 +161,8 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(built):
     assert "+ RPATH: $ORIGIN/../demo.libs" in done.stderr
     assert built.exists()
     assert not Path("wheelhouse").exists()
-    assert done.stdout == cli("bundle", built).stdout
+    real_run = cli("bundle", built)
+    assert done.stdout == real_run.stdout
 
 
 def test_an_input_is_replaced_or_removed_only_when_asked(pure):
@@ -162,11 +188,20 @@ max-size = 10\r
 def test_defaults_come_from_pyproject_and_flags_win(built):
     write("pyproject.toml", CONFIG)
     assert cli("bundle", built).stdout.startswith("où là/demo-1.0+cpu-")
-    assert cli("retag", built, "--strip-local", "--no-dry-run").stdout == f"{next(Path('où là').iterdir())}\n"
+    done = cli("retag", built, "--strip-local", "--no-dry-run")
+    written = next(Path("où là").iterdir())
+    assert done.stdout == f"{written}\n"
     assert cli("check", built).stdout.count("error[") == 1
-    assert cli("retag", built, "--config", write("sub/other.toml", 'wheel_dir = "out"')).stdout.startswith(
-        "sub/out/demo-1.0-"
-    )
+
+
+def test_a_given_config_takes_the_place_of_pyproject(built):
+    write("pyproject.toml", CONFIG)
+    other = write("sub/other.toml", 'wheel_dir = "out"')
+    assert cli("retag", built, "--config", other).stdout.startswith("sub/out/demo-1.0-")
+
+
+def test_the_library_does_not_read_pyproject_unasked(built):
+    write("pyproject.toml", CONFIG)
     assert wheelsmith.retag(built).version == "1.0"
 
 
@@ -184,9 +219,8 @@ def test_defaults_come_from_pyproject_and_flags_win(built):
     ],
 )
 def test_bad_configuration_names_the_cause(pure, text, cause):
-    assert_refused(
-        ConfigError, cause, wheelsmith.retag, pure, config=write("pyproject.toml", f"[tool.wheelsmith]\n{text}")
-    )
+    config = write("pyproject.toml", f"[tool.wheelsmith]\n{text}")
+    assert_refused(ConfigError, cause, wheelsmith.retag, pure, config=config)
 
 
 def test_every_writer_takes_a_name(built):
@@ -219,7 +253,8 @@ def test_the_last_of_a_switch_and_its_opposite_wins(pure, flags, writes):
 @pytest.mark.parametrize(("flags", "verifies"), [("--no-verify --verify", True), ("--verify --no-verify", False)])
 def test_the_last_wins_for_a_negative_switch_too(flags, verifies):
     wheel = make_wheel("dist", {"a.py": ""}, record=lambda rows: rows[1:])
-    assert ("mended" in cli("retag", wheel, *flags.split()).stderr) == verifies
+    was_mended = "mended" in cli("retag", wheel, *flags.split()).stderr
+    assert was_mended == verifies
 
 
 @pytest.mark.parametrize("closed", [">&-", "2>&-", ">&- 2>&- <&-"])
@@ -239,10 +274,10 @@ def test_ldpaths_in_a_file_are_relative_to_it():
 
 @pytest.mark.parametrize("table", ["tool.Wheelsmith", "Tool.WheelSmith"])
 def test_the_table_may_have_capitals(pure, table):
-    assert wheelsmith.retag(pure, config=write("pyproject.toml", f"[{table}]\nlocal = 'cpu'")).version == "1.0+cpu"
-    assert_refused(
-        ConfigError, "twice", wheelsmith.retag, pure, config=write("pyproject.toml", f"[{table}]\n[tool.wheelsmith]")
-    )
+    config = write("pyproject.toml", f"[{table}]\nlocal = 'cpu'")
+    assert wheelsmith.retag(pure, config=config).version == "1.0+cpu"
+    config = write("pyproject.toml", f"[{table}]\n[tool.wheelsmith]")
+    assert_refused(ConfigError, "twice", wheelsmith.retag, pure, config=config)
 
 
 def test_a_stack_file_may_have_no_break_spaces():

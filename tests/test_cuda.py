@@ -30,32 +30,42 @@ from wheelsmith import MissingLibraryError, OptionError, ToolError
 
 
 def needing(*names, **options):
+    """A wheel whose extension needs empty libraries of these names, which are built in `host`."""
     return linked(*(library(f"host/{name}") for name in names), **options)
 
 
 @pytest.fixture
-def nowhere():
-    """Options that hide this host's own toolkit."""
+def empty_root():
+    """A sysroot that hides the test host's own toolkit."""
     Path("empty").mkdir()
-    return {"sysroot": "empty"}
+    return "empty"
 
 
-def model_nvrtc(folder, minor="13.0"):
-    builtins = library(f"{folder}/libnvrtc-builtins.so.{minor}", returning("builtins", 41))
-    return library(f"{folder}/libnvrtc.so.{minor[:2]}", opening("nvrtc", builtins.name, "builtins"))
+def model_nvrtc(folder, release="13.0"):
+    """Build a libnvrtc that opens its builtins by name, as the real one does, and return its path."""
+    major = release.partition(".")[0]
+    builtins = library(f"{folder}/libnvrtc-builtins.so.{release}", returning("builtins", 41))
+    return library(f"{folder}/libnvrtc.so.{major}", opening("nvrtc", builtins.name, "builtins"))
+
+
+def nvrtc_files_loaded(environment, prelude=""):
+    """Compile the example's kernel, and return the paths of NVRTC's files that were loaded for it."""
+    output = run(environment.python, "-c", prelude + example.USE, env={})
+    return output.partition("Loaded:")[2].split()
 
 
 def test_real_nvrtc_compiles_a_kernel_and_is_copied_byte_for_byte(nvrtc):
     result = checked_bundle(example.build_wheel(Path("build"), nvrtc), sources=nvrtc)
     members = members_of(result.path)
     assert copied_names(result) == ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"]
-    assert all(members[f"kernels.libs/{name}"] == (nvrtc / name).read_bytes() for name in copied_names(result))
+    for name in copied_names(result):
+        assert members[f"kernels.libs/{name}"] == (nvrtc / name).read_bytes()
     environment = remove_build_and_install(result)
+    copies = [f"{environment.site}/kernels.libs/{name}" for name in copied_names(result)]
+    assert nvrtc_files_loaded(environment) == copies
     # Whoever loads NVRTC first, its builtins are found.
-    first = f"import ctypes; ctypes.CDLL('{environment.site}/kernels.libs/libnvrtc.so.13')\n"
-    for prelude in ("", first):
-        loaded = run(environment.python, "-c", prelude + example.USE, env={}).partition("Loaded:")[2].split()
-        assert loaded == [f"{environment.site}/kernels.libs/{name}" for name in copied_names(result)]
+    load_first = f"import ctypes; ctypes.CDLL('{environment.site}/kernels.libs/libnvrtc.so.13')\n"
+    assert nvrtc_files_loaded(environment, prelude=load_first) == copies
 
 
 def test_auditwheels_nvrtc_wheel_fails_the_check(nvrtc, monkeypatch):
@@ -67,62 +77,67 @@ def test_auditwheels_nvrtc_wheel_fails_the_check(nvrtc, monkeypatch):
     assert "`libnvrtc-builtins.so.13.0`" in error.message
 
 
-@pytest.mark.parametrize(("cuda", "wheel"), [("13.0", vendor.NVRTC_13), ("cu128", vendor.NVRTC_12)])
-def test_link_mode_with_real_nvrtc(cuda, wheel):
-    nvidia = vendor.wheel_of(wheel)
+@pytest.mark.parametrize(("cuda", "pin"), [("13.0", vendor.NVRTC_13), ("cu128", vendor.NVRTC_12)])
+def test_link_mode_with_real_nvrtc(cuda, pin):
+    nvidia = vendor.wheel_of(pin)
     built = example.build_wheel(Path("dist"), vendor.unpack_libraries(nvidia, Path("host")))
     result = checked_bundle(built, cuda=cuda, mode="link")
     assert result.copied == ()
-    assert requirements(result) == [f"{wheel.rpartition('.')[0]}.*{LINUX_MARKER}"]
+    pin_of_minor = pin.rpartition(".")[0] + ".*"
+    assert requirements(result) == [pin_of_minor + LINUX_MARKER]
     environment = remove_build_and_install(result, options=["--no-index", "--find-links", nvidia.parent])
-    loaded = run(environment.python, "-c", example.USE, env={}).partition("Loaded:")[2].split()
-    assert [path.startswith(f"{environment.site}/nvidia/") for path in loaded] == [True, True]
+    loaded = nvrtc_files_loaded(environment)
+    assert len(loaded) == 2
+    for path in loaded:
+        assert path.startswith(f"{environment.site}/nvidia/")
 
 
 def test_the_example_runs():
     assert ".entry twice" in run(sys.executable, "-m", "fixtures.example", env=os.environ | {"PYTHONPATH": str(ROOT)})
 
 
-def test_only_the_builtins_that_nvrtc_names_will_do(nowhere):
+def test_only_the_builtins_that_nvrtc_names_will_do(empty_root):
     wheel = linked(model_nvrtc("host"), source=calling("ext", "nvrtc"))
     library("host/libnvrtc-builtins.so.13.1")
     assert copied_names(checked_bundle(wheel, sources="host")) == ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"]
     assert "not from CUDA 13.1" in checked_bundle(wheel, sources="host", cuda="13.1").warnings[0]
     Path("host/libnvrtc-builtins.so.13.0").unlink()
     assert_refused(
-        MissingLibraryError, r"libnvrtc-builtins\.so\.13\.0", wheelsmith.bundle, wheel, sources="host", **nowhere
+        MissingLibraryError,
+        r"libnvrtc-builtins\.so\.13\.0",
+        wheelsmith.bundle,
+        wheel,
+        sources="host",
+        sysroot=empty_root,
     )
 
 
 def test_a_new_minor_just_works():
-    result = checked_bundle(
-        linked(model_nvrtc("host", "13.27"), source=calling("ext", "nvrtc")), sources="host", cuda="13.27"
-    )
+    wheel = linked(model_nvrtc("host", "13.27"), source=calling("ext", "nvrtc"))
+    result = checked_bundle(wheel, sources="host", cuda="13.27")
     assert result.warnings == ()
     assert remove_build_and_install(result).call() == 42
 
 
-def test_cudnn_brings_all_its_parts(nowhere):
+def test_cudnn_brings_all_its_parts(empty_root):
     library("host/libcudnn_future.so.9", returning("future", 40))
     library("host/libcudnn_graph.so.9", opening("graph", "libcudnn_future.so.9", "future"), runpath="$ORIGIN")
     library("host/libcudnn_ops_infer.so.8")
     shim = library("host/libcudnn.so.9", opening("cudnn", "libcudnn_graph.so.9", "graph"), rpath="$ORIGIN")
     wheel = linked(shim, source=calling("ext", "cudnn"))
-    result = checked_bundle(wheel, sources="host", cuda="13", **nowhere)
+    result = checked_bundle(wheel, sources="host", cuda="13", sysroot=empty_root)
     assert copied_names(result) == ["libcudnn.so.9", "libcudnn_future.so.9", "libcudnn_graph.so.9"]
     assert "`libnvrtc.so.13` was not found" in " ".join(result.warnings)
     Path("host/libcudnn_graph.so.9").unlink()
-    assert_refused(MissingLibraryError, "libcudnn_graph", wheelsmith.bundle, wheel, sources="host", **nowhere)
+    assert_refused(MissingLibraryError, "libcudnn_graph", wheelsmith.bundle, wheel, sources="host", sysroot=empty_root)
     assert remove_build_and_install(result).call() == 41
 
 
 def test_a_companion_of_a_companion_loads():
     model_nvrtc("host")
     cublas = library("host/libcublasLt.so.13", opening("lt", "libnvrtc.so.13", "nvrtc"), runpath="$ORIGIN")
-    assert (
-        remove_build_and_install(checked_bundle(linked(cublas, source=calling("ext", "lt")), sources="host")).call()
-        == 42
-    )
+    result = checked_bundle(linked(cublas, source=calling("ext", "lt")), sources="host")
+    assert remove_build_and_install(result).call() == 42
 
 
 def test_an_unmodified_library_with_a_useless_runpath_still_finds_its_needs(dep):
@@ -141,23 +156,26 @@ def test_an_optional_plugins_needs_are_the_users():
     assert {one.library for one in result.left_out if one.supplier == "user"} == {"libibverbs.so.1", "libmlx5.so.1"}
 
 
-def test_drivers_and_stubs_are_never_copied(nowhere):
+def test_drivers_are_never_copied():
     assert checked_bundle(needing("libcuda.so.1", "libnvidia-ml.so.1"), sources="host").copied == ()
+
+
+def test_stubs_are_never_copied(empty_root):
     for folder in ("stubs", "compat"):
         wheel = linked(library(f"toolkit/{folder}/libcublas.so.13"))
         for source in ("toolkit", f"toolkit/{folder}"):
-            assert_refused(MissingLibraryError, "libcublas", wheelsmith.bundle, wheel, sources=source, **nowhere)
+            assert_refused(
+                MissingLibraryError, "libcublas", wheelsmith.bundle, wheel, sources=source, sysroot=empty_root
+            )
 
 
 @pytest.mark.parametrize("cuda", ["13.0", "13.0.3", "13", 13, "cu130", "130", "CU130", "auto", None])
 def test_spellings_of_the_version_and_the_toolkits_layout(cuda, monkeypatch):
     real = library("cuda/targets/x86_64-linux/lib/libcudart.so.13.0.96", returning("rt", 41), soname="libcudart.so.13")
     real.with_name("libcudart.so.13").symlink_to(real.name)
-    library("cuda/extras/CUPTI/lib64/libcupti.so.13")
+    cupti = library("cuda/extras/CUPTI/lib64/libcupti.so.13")
     monkeypatch.setenv("CUDA_HOME", "cuda")
-    result = checked_bundle(
-        linked(real, "cuda/extras/CUPTI/lib64/libcupti.so.13", source=calling("ext", "rt")), cuda=cuda
-    )
+    result = checked_bundle(linked(real, cupti, source=calling("ext", "rt")), cuda=cuda)
     assert copied_names(result) == ["libcudart.so.13", "libcupti.so.13"]
     assert remove_build_and_install(result).call() == 42
 
@@ -181,9 +199,8 @@ def test_a_wrong_version_is_an_error(cuda, text, mode):
 def test_auto_reads_the_toolkit(file, text, monkeypatch):
     write(f"cuda/{file}", text)
     monkeypatch.setenv("CUDA_HOME", "cuda")
-    assert requirements(checked_bundle(needing("libcudart.so.12"), cuda="auto", mode="link")) == [
-        f"nvidia-cuda-runtime-cu12==12.6.*{LINUX_MARKER}"
-    ]
+    result = checked_bundle(needing("libcudart.so.12"), cuda="auto", mode="link")
+    assert requirements(result) == [f"nvidia-cuda-runtime-cu12==12.6.*{LINUX_MARKER}"]
 
 
 def test_a_hint_says_how_to_drop_redundant_requirements():
@@ -222,13 +239,10 @@ def test_a_hint_says_how_to_drop_redundant_requirements():
 def test_link_mode_names_and_layouts(cuda, names, required, folders):
     result = checked_bundle(needing(*names, member="demo/a/b/ext.so"), cuda=cuda, mode="link")
     assert requirements(result) == [line + LINUX_MARKER for line in required]
-    assert dynamic(result, "demo/a/b/ext.so")["rpath"] == ":".join(
-        f"$ORIGIN/../../../nvidia/{one}/lib" for one in folders
-    )
-    assert (
-        checked_bundle(result.path, cuda=cuda, mode="link", wheel_dir="again").path.read_bytes()
-        == result.path.read_bytes()
-    )
+    entries = [f"$ORIGIN/../../../nvidia/{folder}/lib" for folder in folders]
+    assert dynamic(result, "demo/a/b/ext.so")["rpath"] == ":".join(entries)
+    again = checked_bundle(result.path, cuda=cuda, mode="link", wheel_dir="again")
+    assert again.path.read_bytes() == result.path.read_bytes()
 
 
 def test_link_mode_adds_only_missing_requirements():
@@ -270,24 +284,26 @@ def test_system_mode_keeps_the_paths_that_lead_to_the_stack(dep):
 
 
 def vendor_nccl(folder, major, version="2.1"):
+    """A wheel of NCCL for this CUDA major. Its library is built in `build/<major>`, and `nccl()` returns the major."""
     nccl = library(f"build/{major}/libnccl.so.2", returning("nccl", major))
     return make_wheel(folder, {"nvidia/nccl/lib/libnccl.so.2": nccl}, name=f"nvidia-nccl-cu{major}", version=version)
 
 
 def test_of_two_wheels_with_one_library_name_the_right_major_wins():
-    vendor_nccl("wheels", 12), vendor_nccl("wheels", 13)
+    vendor_nccl("wheels", 12)
+    vendor_nccl("wheels", 13)
     wheel = linked("build/12/libnccl.so.2", source=calling("ext", "nccl"))
-    assert [
-        remove_build_and_install(checked_bundle(wheel, sources="wheels", cuda=major)).call() for major in (12, 13)
-    ] == [13, 14]
+    for major in (12, 13):
+        result = checked_bundle(wheel, sources="wheels", cuda=major)
+        assert remove_build_and_install(result).call() == major + 1
 
 
-def test_installed_vendor_wheels_are_a_source(monkeypatch, nowhere):
+def test_installed_vendor_wheels_are_a_source(monkeypatch, empty_root):
     nvidia = vendor_nccl("wheels", 13)
     wheel = linked("build/13/libnccl.so.2", source=calling("ext", "nccl"))
     monkeypatch.setenv("VIRTUAL_ENV", str(remove_build_and_install(nvidia).root))
-    assert remove_build_and_install(checked_bundle(wheel, cuda="13", **nowhere)).call() == 14
-    assert_refused(MissingLibraryError, "libnccl", wheelsmith.bundle, wheel, cuda="12", **nowhere)
+    assert remove_build_and_install(checked_bundle(wheel, cuda="13", sysroot=empty_root)).call() == 14
+    assert_refused(MissingLibraryError, "libnccl", wheelsmith.bundle, wheel, cuda="12", sysroot=empty_root)
 
 
 def test_fetch_uses_pips_settings_and_the_wheels_own_pins(monkeypatch):
@@ -301,14 +317,8 @@ def test_fetch_uses_pips_settings_and_the_wheels_own_pins(monkeypatch):
     for requires, expected in (([], "13.0.2"), (["cuda-toolkit[cudart]==13.0.0"], "13.0.1")):
         (file,) = checked_bundle(needing("libcudart.so.13", requires=requires), cuda="13.0", fetch=True).copied
         assert file.source.startswith(f"nvidia_cuda_runtime-{expected}-")
-    assert_refused(
-        ToolError,
-        "could not download `nvidia-nccl-cu13",
-        wheelsmith.bundle,
-        needing("libnccl.so.2"),
-        cuda="13",
-        fetch=True,
-    )
+    wheel = needing("libnccl.so.2")
+    assert_refused(ToolError, "could not download `nvidia-nccl-cu13", wheelsmith.bundle, wheel, cuda="13", fetch=True)
 
 
 def test_a_renamed_copy_in_the_wheel_does_not_displace_the_vendors():
@@ -325,7 +335,9 @@ def test_releases_that_disagree():
         "wheels", {"x/libcudart.so.13": Path("host/libcudart.so.13")}, name="nvidia-cuda-runtime", version="13.0.96"
     )
     warnings = " ".join(checked_bundle(wheel, cuda="13.2", rocm="7", sources=source).warnings)
-    assert all(text in warnings for text in ("label says CUDA 13.0", "is not from CUDA 13.2", "no library of ROCm"))
+    assert "label says CUDA 13.0" in warnings
+    assert "is not from CUDA 13.2" in warnings
+    assert "no library of ROCm" in warnings
 
 
 def test_nvrtc_with_nothing_to_load_its_builtins_is_pointed_out(pure):

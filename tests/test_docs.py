@@ -26,11 +26,12 @@ def text_of(page):
 
 
 def blocks(page, language):
+    """The page's fenced code blocks in this language."""
     return re.findall(rf"^```{language}\n(.*?)^```$", text_of(page), re.DOTALL | re.MULTILINE)
 
 
-def stage(monkeypatch):
-    """Small stand-ins for the files that the examples name."""
+def make_stand_ins(monkeypatch):
+    """Make small stand-ins for the files that the examples name, and set the variables that they read."""
     cudart = library("cuda/lib64/libcudart.so.13")
     make_wheel(
         "nvidia-wheels", {"nvidia/cu13/lib/libcudart.so.13": cudart}, name="nvidia-cuda-runtime", version="13.0.96"
@@ -57,9 +58,10 @@ def stage(monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")])
 def test_the_examples_run(page, monkeypatch):
     if "tutorial" not in page:
-        stage(monkeypatch)
+        make_stand_ins(monkeypatch)
     printed = run("bash", "-euo", "pipefail", "-c", "exec 2>&1\n" + "\n".join(blocks(page, "sh")))
-    printed += "".join(run(sys.executable, "-c", script) for script in blocks(page, "python"))
+    for script in blocks(page, "python"):
+        printed += run(sys.executable, "-c", script)
     assert printed or Path("summary.md").read_text()
 
 
@@ -78,19 +80,34 @@ def test_the_json_example_is_real():
     assert json.loads(cli("check", "--json", wheel).stdout) == json.loads(blocks("docs/json.md", "json")[0])
 
 
-def test_every_option_finding_field_and_error_is_documented():
+def test_every_option_is_documented():
     flags = {option.flags[-1] for options in COMMANDS.values() for option in options.declared().values()}
-    assert [flag for flag in flags if not re.search(rf"`{flag}[ `]", text_of("docs/cli.md"))] == []
-    assert set(re.findall(r"`([a-z-]+)`(?=.*? \| )", text_of("docs/findings.md"))) == set(CODES)
+    undocumented = [flag for flag in flags if not re.search(rf"`{flag}[ `]", text_of("docs/cli.md"))]
+    assert undocumented == []
+
+
+def test_every_finding_is_documented():
+    documented = re.findall(r"`([a-z-]+)`(?=.*? \| )", text_of("docs/findings.md"))
+    assert set(documented) == set(CODES)
+
+
+def test_every_result_is_exported_and_its_fields_are_documented():
     for kind in filter(dataclasses.is_dataclass, vars(results).values()):
-        table = text_of("docs/json.md").partition(f"| `{kind.__name__}` |")[2].partition("\n\n")[0]
-        assert [field.name for field in dataclasses.fields(kind) if f"`{field.name}`" not in table] == []
+        from_its_row = text_of("docs/json.md").partition(f"| `{kind.__name__}` |")[2]
+        table = from_its_row.partition("\n\n")[0]
+        undocumented = [field.name for field in dataclasses.fields(kind) if f"`{field.name}`" not in table]
+        assert undocumented == []
         assert kind.__name__ in wheelsmith.__all__
-    assert all(f"`{kind.__name__}`" in text_of("docs/api.md") for kind in errors.WheelsmithError.__subclasses__())
+
+
+def test_every_error_is_documented():
+    for kind in errors.WheelsmithError.__subclasses__():
+        assert f"`{kind.__name__}`" in text_of("docs/api.md")
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", text_of(page))
     assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
-    assert page == "README.md" or f"({page})" in text_of("README.md")
+    if page != "README.md":
+        assert f"({page})" in text_of("README.md")

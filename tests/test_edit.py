@@ -19,19 +19,19 @@ def test_a_hotfix_adds_one_library(built, dep):
 
 
 def test_replacing_a_need_also_renames_its_symbol_versions(dep):
-    script = f"-Wl,--version-script={write('map', 'V1 { global: dep; };')}"
-    wheel = linked(library(dep, "int dep(void) { return 1; }", script), source=calling("ext", "dep"), rpath="$ORIGIN")
-    newer = library("host/libnew.so", "int dep(void) { return 2; }", script)
-    assert (
-        remove_build_and_install(
-            checked_edit(wheel, add=f"{newer}=demo", replace_needed="libdep.so.1=libnew.so")
-        ).call()
-        == 3
-    )
+    script = write("map", "V1 { global: dep; };")
+    versioned = f"-Wl,--version-script={script}"
+    older = library(dep, "int dep(void) { return 1; }", versioned)
+    wheel = linked(older, source=calling("ext", "dep"), rpath="$ORIGIN")
+    newer = library("host/libnew.so", "int dep(void) { return 2; }", versioned)
+    result = checked_edit(wheel, add=f"{newer}=demo", replace_needed="libdep.so.1=libnew.so")
+    assert remove_build_and_install(result).call() == 3
 
 
 def test_adding_and_removing_files_and_folders(pure):
-    write("extra/a.py", "a"), write("extra/sub/b.py", "b"), write("new.py", "new")
+    write("extra/a.py", "a")
+    write("extra/sub/b.py", "b")
+    write("new.py", "new")
     added = [
         "extra=demo/extra",
         "new.py=demo/",
@@ -69,10 +69,11 @@ def test_removing_an_rpath_and_an_executable_stack():
         (OptionError, {"add": "file=demo-1.0.data/odd/x"}, "must be in one of"),
         (OptionError, {"add": ["file=a", "file=./a"]}, "two files"),
         (OptionError, {"add": "file"}, "SRC=DEST"),
-        *(
-            (OptionError, {"add": f"file={path}"}, "inside the wheel")
-            for path in ("../x", "/x", "a/../../x", "C:x", "..\\x")
-        ),
+        (OptionError, {"add": "file=../x"}, "inside the wheel"),
+        (OptionError, {"add": "file=/x"}, "inside the wheel"),
+        (OptionError, {"add": "file=a/../../x"}, "inside the wheel"),
+        (OptionError, {"add": "file=C:x"}, "inside the wheel"),
+        (OptionError, {"add": "file=..\\x"}, "inside the wheel"),
         (InvalidWheelError, {"add": "file=demo/ext.so/x"}, "both a file and a folder"),
         (FileError, {"add": "absent=x"}, "No such file"),
     ],
@@ -84,5 +85,6 @@ def test_bad_edits_are_refused(built, error, options, text):
 
 @pytest.mark.parametrize("member", ["ns/deep/er/a.py", "demo-1.0.data/purelib/ns/deep/a.py"])
 def test_a_folder_with_only_subfolders_is_a_folder(member):
-    result = checked_edit(make_wheel("dist", {member: "", "ns.py": ""}), add=f"{write('new.py', 'new')}=ns")
+    write("new.py", "new")
+    result = checked_edit(make_wheel("dist", {member: "", "ns.py": ""}), add="new.py=ns")
     assert members_of(result.path)["ns/new.py"] == b"new"

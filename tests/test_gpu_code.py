@@ -16,6 +16,7 @@ NVCC = ["nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88", "nvidia-cuda-crt==1
 
 
 def targets(path):
+    """The bytes of code for each GPU target that `inspect` finds."""
     return {target.name: target.size for target in wheelsmith.inspect(path).gpu_targets}
 
 
@@ -31,7 +32,8 @@ def test_the_targets_are_those_given_to_nvcc():
     flags = [f"-gencode=arch=compute_{number},code={code}" for number, code in codes.items()]
     run("toolkit/nvidia/cu13/bin/nvcc", "-c", "-Xcompiler=-fPIC", "-allow-unsupported-compiler", *flags, "k.cu")
     wheel = make_wheel("dist", {"demo/k.so": library("k.so", "", "k.o")})
-    assert list(targets(wheel)) == list(targets("k.so")) == list(codes.values())
+    assert list(targets(wheel)) == list(codes.values())
+    assert list(targets("k.so")) == list(codes.values())
 
 
 def test_hip_bundles():

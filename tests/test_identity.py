@@ -26,6 +26,8 @@ from tests.support import (
 )
 from wheelsmith import InvalidWheelError, OptionError, UsageError
 
+NIGHTLY_VERSION = "2.9.0.dev20250901+rocm7.0"
+NIGHTLY = Path(f"wheels/torch-{NIGHTLY_VERSION}-{PURE_TAG}.whl")
 AWKWARD = (
     "Metadata-Version: 2.1\nName: demo\nversion:   1.0\nAuthor: Zoë\nLicense: First\n        \n        Version: 1.0\n"
     "Requires-Dist: a\nClassifier: A :: B\nClassifier: C :: D\n\nFrom here on\nVersion: 1.0\nRequires-Dist: body\n"
@@ -34,7 +36,8 @@ AWKWARD = (
 
 @pytest.fixture
 def nightly():
-    return make_wheel("wheels", name="torch", version="2.9.0.dev20250901+rocm7.0", tag=PURE_TAG)
+    """Makes the wheel `NIGHTLY`."""
+    make_wheel("wheels", name="torch", version=NIGHTLY_VERSION, tag=PURE_TAG)
 
 
 @pytest.mark.parametrize(
@@ -44,15 +47,17 @@ def nightly():
         ("1.0+cpu", {"local": "CU128-a_01"}, "1.0+cu128.a.1"),
         ("1.0rc1+cu130", {"strip_local": True}, "1.0rc1"),
         ("1.0+cpu", {"version": "2", "local": "+x"}, "2+x"),
-        ("0.7.8.1.post1+a", {"nightly_of": True}, "0.7.8.dev20250901+rocm7.0"),
-        ("0.7", {"nightly_of": True, "version": "1.0.0", "strip_local": True}, "1.0.0.dev20250901"),
+        ("0.7.8.1.post1+a", {"nightly_of": NIGHTLY}, "0.7.8.dev20250901+rocm7.0"),
+        ("0.7", {"nightly_of": NIGHTLY, "version": "1.0.0", "strip_local": True}, "1.0.0.dev20250901"),
     ],
 )
-def test_everything_follows_the_version(old, options, new, nightly):
+@pytest.mark.usefixtures("nightly")
+def test_everything_follows_the_version(old, options, new):
     wheel = make_wheel("dist", {f"demo-{old}.data/scripts/tool": "#!python\n"}, version=old, tag=PURE_TAG)
-    result = checked_retag(wheel, **options | ({"nightly_of": nightly} if "nightly_of" in options else {}))
+    result = checked_retag(wheel, **options)
     assert result.path.name == f"demo-{new}-py3-none-any.whl"
-    assert {name.partition("/")[0] for name in members_of(result.path)} == {f"demo-{new}.data", f"demo-{new}.dist-info"}
+    top_folders = {name.partition("/")[0] for name in members_of(result.path)}
+    assert top_folders == {f"demo-{new}.data", f"demo-{new}.dist-info"}
     assert (remove_build_and_install(result).root / "bin/tool").exists()
 
 
@@ -66,10 +71,8 @@ def test_metadata_changes_only_in_the_lines_asked_for(newline):
         .replace("Dist: a\nClassifier: A :: B\n", "Dist: a\nRequires-Dist: b>=1\n")
         .replace("D\n\n", "D\nClassifier: E\nRequires-Python: >=3.11\n\n")
     )
-    assert (
-        metadata(checked_retag(wheel, version="2", requires="b>=1", **fields))
-        == expected.replace("\n", newline).encode()
-    )
+    result = checked_retag(wheel, version="2", requires="b>=1", **fields)
+    assert metadata(result) == expected.replace("\n", newline).encode()
 
 
 def test_metadata_with_no_body_and_no_final_newline():
@@ -81,20 +84,10 @@ def test_metadata_with_no_body_and_no_final_newline():
 
 @pytest.mark.parametrize("separator", ["\n", "\r", "\x0c", "\x85", "\u2028"])
 def test_a_line_break_cannot_add_a_header(pure, separator):
-    for option, value in {
-        "set_field": "Summary=a",
-        "requires": "a @ file:///a",
-        "name": "a",
-        "local": "a",
-        "build": "1",
-    }.items():
-        assert_refused(
-            OptionError,
-            "line break|not a valid",
-            wheelsmith.retag,
-            pure,
-            **{option: f"{value}{separator}Requires-Dist: evil"},
-        )
+    valid = {"set_field": "Summary=a", "requires": "a @ file:///a", "name": "a", "local": "a", "build": "1"}
+    for option, value in valid.items():
+        options = {option: f"{value}{separator}Requires-Dist: evil"}
+        assert_refused(OptionError, "line break|not a valid", wheelsmith.retag, pure, **options)
 
 
 @pytest.mark.parametrize(
@@ -116,22 +109,21 @@ def test_a_line_break_cannot_add_a_header(pure, separator):
         (["nvidia_cublas", "NVIDIA-nccl>1", "numpy"], {"drop_requires": "nvidia-*"}, ["numpy"]),
         (
             ['Torch[opt] (>=2) ; python_version > "3"', "torchvision"],
-            {"pin": True},
+            {"pin": NIGHTLY},
             ['Torch[opt]==PIN; python_version > "3"', "torchvision"],
         ),
         (
             ["torch @ https://example.org/a;b.whl ; os_name == 'posix'"],
-            {"pin": True},
+            {"pin": NIGHTLY},
             ["torch==PIN; os_name == 'posix'"],
         ),
-        ([], {"pin": True}, ["torch==PIN"]),
+        ([], {"pin": NIGHTLY}, ["torch==PIN"]),
     ],
 )
-def test_requirements(had, options, has, nightly):
-    result = checked_retag(
-        make_wheel("dist", requires=had, tag=PURE_TAG), **options | ({"pin": nightly} if "pin" in options else {})
-    )
-    assert requirements(result) == [line.replace("PIN", "2.9.0.dev20250901+rocm7.0") for line in has]
+@pytest.mark.usefixtures("nightly")
+def test_requirements(had, options, has):
+    result = checked_retag(make_wheel("dist", requires=had, tag=PURE_TAG), **options)
+    assert requirements(result) == [line.replace("PIN", NIGHTLY_VERSION) for line in has]
 
 
 def test_a_new_extra_is_declared(pure):
@@ -230,10 +222,9 @@ def test_tags_on_wheels_for_other_systems(options, expected):
     wheel = make_wheel(
         "dist", {"demo/a.pyd": b"MZ", "demo/b.so": b"\xcf\xfa\xed\xfe"}, tag="py3-none-win_amd64.macosx_11_0_arm64"
     )
-    assert (
-        checked_retag(checked_retag(wheel, build=7, wheel_dir="built").path, **options).path.name
-        == f"demo-1.0-{expected}.whl"
-    )
+    numbered = checked_retag(wheel, build=7, wheel_dir="built")
+    result = checked_retag(numbered.path, **options)
+    assert result.path.name == f"demo-1.0-{expected}.whl"
 
 
 @pytest.mark.parametrize(
@@ -256,7 +247,7 @@ def test_two_versions_are_an_error_until_one_is_given():
 
 def test_folders_with_an_old_version_are_renamed():
     wheel = make_wheel("dist", {"demo-0.9.data/scripts/x": ""}, dist_info="demo-0.9.dist-info", tag=PURE_TAG)
-    assert finding_codes(wheel) == ["identity"] * 2
+    assert finding_codes(wheel) == ["identity", "identity"]
     assert "demo-1.0.data/scripts/x" in members_of(checked_retag(wheel).path)
 
 
@@ -264,32 +255,32 @@ def test_folders_with_an_old_version_are_renamed():
     "tags", ["Tag: py3-any\n", "Tag: py2-none-any\n", "Root-Is-Purelib: true\n\nTag: py2-none-any\n"]
 )
 def test_the_file_name_wins_over_wheel(tags):
-    result = checked_retag(make_wheel("dist", wheel=f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\n{tags}", tag=PURE_TAG))
-    assert (
-        members_of(result.path)["demo-1.0.dist-info/WHEEL"]
-        == b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    )
+    head = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"
+    result = checked_retag(make_wheel("dist", wheel=head + tags, tag=PURE_TAG))
+    assert members_of(result.path)["demo-1.0.dist-info/WHEEL"] == f"{head}Tag: py3-none-any\n".encode()
     assert "the file name wins" in result.warnings[0]
 
 
-STALE = {
-    "wrong hash": lambda rows: [[rows[0][0], record_hash(b"old"), rows[0][2]], *rows[1:]],
-    "wrong size": lambda rows: [[*rows[0][:2], 999], *rows[1:]],
-    "wrong hash ": lambda rows: [[rows[0][0], "sha256=" + "ab" * 32, rows[0][2]], *rows[1:]],
-    "does not list": lambda rows: rows[1:],
-    "does not hold": lambda rows: [*rows, ["demo/a,b.py.gone", record_hash(b""), 0]],
-}
-
-
-@pytest.mark.parametrize("fault", STALE)
-def test_a_stale_record_is_mended_with_a_warning(fault):
-    wheel = make_wheel("dist", {"demo/a,b.py": "x"}, record=STALE[fault], tag=PURE_TAG)
+@pytest.mark.parametrize(
+    ("stale_rows", "text", "left_by_no_verify"),
+    [
+        ([["demo/a,b.py", record_hash(b"old"), 1]], "wrong hash", ["record"]),
+        ([["demo/a,b.py", record_hash(b"x"), 999]], "wrong size", []),
+        ([["demo/a,b.py", "sha256=" + "ab" * 32, 1]], "wrong hash", []),
+        ([], "does not list", []),
+        ([["demo/a,b.py", record_hash(b"x"), 1], ["demo/a,b.py.gone", record_hash(b""), 0]], "does not hold", []),
+    ],
+    ids=["old hash", "wrong size", "hash in hex", "missing row", "extra row"],
+)
+def test_a_stale_record_is_mended_with_a_warning(stale_rows, text, left_by_no_verify):
+    """`stale_rows` take the place of the module's row, which is the first."""
+    wheel = make_wheel("dist", {"demo/a,b.py": "x"}, record=lambda rows: [*stale_rows, *rows[1:]], tag=PURE_TAG)
     (warning,) = checked_retag(wheel).warnings
-    assert fault.strip() in warning
+    assert text in warning
     assert "demo/a,b.py" in warning
     assert finding_codes(wheel) == ["record"]
     trusted = wheelsmith.retag(wheel, no_verify=True)
-    assert finding_codes(trusted.path) == ["record"] * (fault == "wrong hash")
+    assert finding_codes(trusted.path) == left_by_no_verify
 
 
 def test_a_missing_record_is_made(pure):
@@ -312,7 +303,8 @@ def test_records_oddities():
     assert finding_codes(wheel) == []
     assert len(result.warnings) == 1
     assert "demo-2.dist-info/RECORD.jws" not in members
-    assert all(members[name] == text.encode() for name, text in vendored.items())
+    for name, text in vendored.items():
+        assert members[name] == text.encode()
 
 
 @pytest.mark.parametrize(
@@ -346,6 +338,9 @@ def test_a_set_is_refused_whole(pure):
     variants = [make_wheel("dist", version=f"1.0+{label}", tag=PURE_TAG) for label in ("cpu", "cu130")]
     assert_refused(OptionError, "would both be written as", wheelsmith.retag, variants, strip_local=True)
     assert_refused(InvalidWheelError, "not a zip", wheelsmith.retag, [pure, write("bad.whl", "text")])
+
+
+def test_options_that_contradict_each_other_are_refused(pure):
     assert_refused(UsageError, "contradict", wheelsmith.retag, pure, local="a", strip_local=True)
 
 
@@ -371,8 +366,9 @@ VERSIONS = st.from_regex(r"\A[1-9](\.[0-9]){0,2}(rc1|\.post2|\.dev3)?(\+cu1[0-9]
 )
 def test_any_retag_leaves_the_rest_alone_and_can_be_undone(files, old, new, name, python, platform, build):
     folder = Path(tempfile.mkdtemp(dir="."))
-    paths = {member: write(folder / member, data) for member, (data, _) in files.items()}
-    for member, (_, mode) in files.items():
+    paths = {}
+    for member, (data, mode) in files.items():
+        paths[member] = write(folder / member, data)
         paths[member].chmod(mode)
     wheel = make_wheel(
         folder,
@@ -386,9 +382,10 @@ def test_any_retag_leaves_the_rest_alone_and_can_be_undone(files, old, new, name
     )
     with WheelFile(there.path) as unpacker, zipfile.ZipFile(there.path) as archive:
         unpacker.extractall(folder / "unpacked")
-        assert {
-            name: (archive.read(name), archive.getinfo(name).external_attr >> 16 & 0o777) for name in files
-        } == files
+        for member, (data, mode) in files.items():
+            assert archive.read(member) == data
+            unix_mode = archive.getinfo(member).external_attr >> 16
+            assert unix_mode & 0o777 == mode
     back = checked_retag(
         there.path, version=old, name="demo", python_tag="py3", platform_tag="any", build="", wheel_dir=folder / "back"
     )
@@ -401,12 +398,10 @@ def test_wheel_unpack_accepts_a_retagged_wheel(pure):
 
 
 def test_setuptools_scms_tuple_follows():
-    wheel = make_wheel(
-        "dist", {"demo/_version.py": "version = '1.0'\n__version_tuple__ = version_tuple = (1, 0)\n"}, tag=PURE_TAG
-    )
-    text = members_of(checked_retag(wheel, version="2.1rc1.dev3+cu130", version_file="_version.py").path)[
-        "demo/_version.py"
-    ]
+    files = {"demo/_version.py": "version = '1.0'\n__version_tuple__ = version_tuple = (1, 0)\n"}
+    wheel = make_wheel("dist", files, tag=PURE_TAG)
+    result = checked_retag(wheel, version="2.1rc1.dev3+cu130", version_file="_version.py")
+    text = members_of(result.path)["demo/_version.py"]
     assert text.endswith(b"version_tuple = (2, 1, 'rc1', 'dev3', 'cu130')\n")
 
 

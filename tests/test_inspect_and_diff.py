@@ -12,6 +12,7 @@ from tests.support import PURE_TAG, checked_bundle, checked_edit, checked_retag,
 
 @pytest.fixture
 def mixed():
+    """A wheel with GPU code, whose needs have every kind of supplier."""
     builtins = library("libnvrtc-builtins.so.13.0")
     nvrtc = library("libnvrtc.so.13", opening("f", builtins.name, "g"), rpath="$ORIGIN")
     others = map(library, ["libcuda.so.1", "libc10.so", "libgone.so"])
@@ -31,7 +32,8 @@ def test_each_library_is_marked_with_its_supplier(mixed):
     }
     assert report.best_tag == "manylinux_2_34_x86_64"
     assert "@GLIBC_2.34" in report.best_tag_reason
-    assert sum(share.files for share in report.sizes) == report.members == 7
+    assert sum(share.files for share in report.sizes) == 7
+    assert report.members == 7
 
 
 def test_the_text(mixed):
@@ -59,10 +61,14 @@ def test_a_single_file_is_resolved_on_this_host(built, dep):
     assert need.target == str(dep)
 
 
-def test_pure_and_damaged_wheels(built, pure):
+def test_a_pure_wheel_has_no_best_tag(pure):
     assert wheelsmith.inspect(pure).best_tag is None
     assert cli("inspect", pure).returncode == 0
-    assert "damaged" in wheelsmith.inspect(damage_in_place(built, "demo/ext.so")).warnings[0]
+
+
+def test_a_damaged_member_is_a_warning(built):
+    damage_in_place(built, "demo/ext.so")
+    assert "damaged" in wheelsmith.inspect(built).warnings[0]
 
 
 def test_diff_shows_that_a_retag_changed_nothing_else():
@@ -76,21 +82,20 @@ def test_diff_shows_that_a_retag_changed_nothing_else():
     assert wheelsmith.diff(wheel, checked_retag(wheel).path).identical is True
 
 
-def test_diff_shows_links_members_and_gpu_targets(built):
+def test_diff_shows_links(built):
     bundled = checked_bundle(built, no_update_tags=True).path
     assert [change.what for change in wheelsmith.diff(built, bundled).changes] == ["NEEDED", "RPATH", "RUNPATH"]
+
+
+def test_diff_shows_members_and_gpu_targets():
     old = make_wheel("old", {"demo/k.so": hip_library(["gfx90a"]), "demo/gone": "x", "demo/tool": "x"})
     write("tool", "x").chmod(0o755)
-    new = checked_edit(
-        old, add=[f"{hip_library(['gfx942'])}=demo/k.so", "tool=demo/tool", "tool=demo/new"], remove="gone"
-    ).path
+    other_kernels = hip_library(["gfx942"])
+    new = checked_edit(old, add=[f"{other_kernels}=demo/k.so", "tool=demo/tool", "tool=demo/new"], remove="gone").path
     done = cli("diff", old, new)
-    for line in (
-        "~ GPU targets: gfx90a -> gfx942",
-        "- demo/gone  1 B",
-        "+ demo/new  1 B",
-        "~ execute bits: 000 -> 111",
-    ):
-        assert f"  {line}\n" in done.stdout
+    assert "  ~ GPU targets: gfx90a -> gfx942\n" in done.stdout
+    assert "  - demo/gone  1 B\n" in done.stdout
+    assert "  + demo/new  1 B\n" in done.stdout
+    assert "  ~ execute bits: 000 -> 111\n" in done.stdout
     assert done.returncode == 0
     assert cli("diff", "--exit-code", old, new).returncode == 1

@@ -44,7 +44,8 @@ def test_a_program_in_scripts_gets_a_launcher(dep):
     alone = native.compile_c("alone", "int main(void) { return 5; }")
     result = checked_bundle(make_wheel("dist", {f"{SCRIPTS}/tool": program, f"{SCRIPTS}/alone": alone}), sources="host")
     assert members_of(result.path)[f"{SCRIPTS}/alone"] == alone.read_bytes()
-    assert subprocess.run([remove_build_and_install(result).root / "bin/tool", "a", "b"], env={}).returncode == 44
+    environment = remove_build_and_install(result)
+    assert subprocess.run([environment.root / "bin/tool", "a", "b"], env={}).returncode == 44
     assert checked_bundle(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
 
 
@@ -55,15 +56,15 @@ def test_a_library_in_scripts_moves_with_its_program(dep):
     result = checked_bundle(
         make_wheel("dist", {f"{SCRIPTS}/app": app.read_bytes(), f"{SCRIPTS}/libmid.so": mid}), sources="host"
     )
-    assert subprocess.run([remove_build_and_install(result).root / "bin/app"], env={}).returncode == 42
+    environment = remove_build_and_install(result)
+    assert subprocess.run([environment.root / "bin/app"], env={}).returncode == 42
 
 
 def test_signals_variables_and_arguments_are_as_without_the_launcher(dep):
     program = native.compile_c("tool", REPORTS_ITS_STATE, dep, f"-Wl,-rpath,{dep.parent}").resolve()
     before = run(program, "a b", env={"NAME": "a=b"})
-    launcher = (
-        remove_build_and_install(checked_bundle(make_wheel("dist", {f"{SCRIPTS}/tool": program}))).root / "bin/tool"
-    )
+    result = checked_bundle(make_wheel("dist", {f"{SCRIPTS}/tool": program}))
+    launcher = remove_build_and_install(result).root / "bin/tool"
     assert run(launcher, "a b", env={"NAME": "a=b"}) == before.replace(str(program), str(launcher))
 
 
@@ -80,7 +81,8 @@ def test_the_siblings_that_stay_are_found_beside_it(dep, installer):
     result = checked_bundle(
         make_wheel("dist", {f"{SCRIPTS}/{name}": file for name, file in files.items()}), sources="host"
     )
-    root, variables = remove_build_and_install(result).root, {}
+    root = remove_build_and_install(result).root
+    variables = {}
     if installer == "target":
         root = Path("target").resolve()
         run("uv", "pip", "install", "--quiet", "--no-cache", "--python", sys.executable, "--target", root, result.path)

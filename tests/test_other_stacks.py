@@ -37,7 +37,10 @@ MODELS = [
 
 
 def model(name, needle, data):
-    flags = ["-DFUNCTION=kernel", f'-DDATA="{data}"', *[f'-DNEEDLE="{needle}"'] * bool(needle)]
+    """Build one of `MODELS` and its data in `host/lib`, and return a wheel that needs it."""
+    flags = ["-DFUNCTION=kernel", f'-DDATA="{data}"']
+    if needle:
+        flags.append(f'-DNEEDLE="{needle}"')
     path = library(f"host/lib/{name}", native.SOURCES / "kernel_data.c", *flags)
     write(f"host/lib/{data}", "41")
     return linked(path, source=calling("ext", "kernel"))
@@ -48,7 +51,8 @@ def model(name, needle, data):
 def test_kernel_data_is_where_each_library_looks(name, needle, data, into, monkeypatch):
     monkeypatch.setenv("ROCM_PATH", "host")
     result = checked_bundle(model(name, needle, data), rocm="7.0", into=into)
-    assert {name.partition("/")[0] for name in members_of(result.path)} <= {"demo", "demo.libs", "demo-1.0.dist-info"}
+    top_folders = {member.partition("/")[0] for member in members_of(result.path)}
+    assert top_folders <= {"demo", "demo.libs", "demo-1.0.dist-info"}
     assert checked_bundle(result.path, wheel_dir="again").path.read_bytes() == result.path.read_bytes()
     assert remove_build_and_install(result).call() == 42
 
@@ -63,13 +67,14 @@ def test_gfx_filters_by_every_naming_scheme():
         "../share/miopen/db/gfx90a6e.HIP.fdb.txt",
         "aotriton.images/amd-gfx120x/b.aks2",
     ]
-    wheel = linked(
-        *(library(f"host/lib/{name}") for name in ("librocblas.so.5", "libMIOpen.so.1", "libaotriton_v2.so"))
-    )
+    names = ("librocblas.so.5", "libMIOpen.so.1", "libaotriton_v2.so")
+    wheel = linked(*(library(f"host/lib/{name}") for name in names))
     for path in (*kept, *dropped):
         write(f"host/lib/{path}", path)
     result = checked_bundle(wheel, sources="host", gfx="gfx908;gfx1101:xnack-")
-    assert {data.decode() for data in members_of(result.path).values() if len(data) < 45} == set(kept)
+    # Each data file holds its own path, and every other member is longer than any of those.
+    data_files = {data.decode() for data in members_of(result.path).values() if len(data) < 45}
+    assert data_files == set(kept)
     assert_refused(
         MissingLibraryError, "gfx950. has no files", wheelsmith.bundle, wheel, sources="host", gfx="gfx908,gfx950"
     )
@@ -78,12 +83,11 @@ def test_gfx_filters_by_every_naming_scheme():
 
 
 def test_kernel_data_comes_from_device_wheels_too():
-    wheel = model(*MODELS[0])
-    make_wheel(
-        "wheels", {"_rocm_sdk_libraries/lib/librocblas.so.5": Path("host/lib/librocblas.so.5")}, name="libraries"
-    )
+    name, needle, data = MODELS[0]
+    wheel = model(name, needle, data)
+    make_wheel("wheels", {f"_rocm_sdk_libraries/lib/{name}": Path(f"host/lib/{name}")}, name="libraries")
     assert_refused(MissingLibraryError, "rocblas/library", wheelsmith.bundle, wheel, sources="wheels")
-    make_wheel("wheels", {f"_rocm_sdk_libraries/lib/{MODELS[0][2]}": "41"}, name="device")
+    make_wheel("wheels", {f"_rocm_sdk_libraries/lib/{data}": "41"}, name="device")
     result = checked_bundle(wheel, sources="wheels", gfx="gfx942")
     assert remove_build_and_install(result).call() == 42
     checked_edit(result.path, remove="*/rocblas", wheel_dir="broken", expected_errors=["missing-data"])
@@ -104,12 +108,11 @@ def test_bare_names_reach_the_one_copy():
 
 
 def test_debians_real_hip_is_bundled_and_loads():
-    if not ctypes.util.find_library("amdhip64"):
+    hip = ctypes.util.find_library("amdhip64")
+    if not hip:
         pytest.skip("not installed: libamdhip64")
     source = "int hipGetDeviceCount(int *); int ext(void) { int n; hipGetDeviceCount(&n); return 1; }"
-    result = checked_bundle(
-        linked(f"-l:{ctypes.util.find_library('amdhip64')}", source=source), clear_execstack="libamdhip64*"
-    )
+    result = checked_bundle(linked(f"-l:{hip}", source=source), clear_execstack="libamdhip64*")
     call = remove_build_and_install(result).call_and_list_loaded()
     assert call.value == 1
     loaded = {Path(path).name.partition(".")[0] for path in call.loaded}
@@ -129,9 +132,11 @@ def test_link_mode_for_amds_wheels():
         "wheels", {"_rocm_sdk_libraries/lib/librocblas.so.5": Path("host/librocblas.so.5")}, name="rocm-sdk-libraries"
     )
     assert remove_build_and_install(result, core, libraries).call() == 42
-    assert_refused(
-        OptionError, "no wheel of ROCm 6", wheelsmith.bundle, linked(library("host/libamdhip64.so.6")), mode="link"
-    )
+
+
+def test_link_mode_refuses_a_rocm_that_has_no_wheels():
+    wheel = linked(library("host/libamdhip64.so.6"))
+    assert_refused(OptionError, "no wheel of ROCm 6", wheelsmith.bundle, wheel, mode="link")
 
 
 def test_xpu_in_link_and_copy_mode(monkeypatch):
@@ -146,7 +151,8 @@ def test_xpu_in_link_and_copy_mode(monkeypatch):
     files = {f"intel_sycl_rt-2025.3.data/data/lib/{path.name}": path for path in Path(folder).iterdir()}
     intel = make_wheel("wheels", files, name="intel-sycl-rt", version="2025.3")
     monkeypatch.setenv("ONEAPI_ROOT", "host")
-    copy, link = checked_bundle(wheel, xpu=True), checked_bundle(wheel, xpu=True, mode="link", wheel_dir="link")
+    copy = checked_bundle(wheel, xpu=True)
+    link = checked_bundle(wheel, xpu=True, mode="link", wheel_dir="link")
     assert copied_names(copy) == [
         "libsycl.so.8",
         "libur_adapter_level_zero.so.0",
@@ -155,14 +161,16 @@ def test_xpu_in_link_and_copy_mode(monkeypatch):
     ]
     assert requirements(link) == [f"intel-sycl-rt>=2025,<2026{LINUX_MARKER}"]
     assert dynamic(link)["rpath"] == "$ORIGIN/../../.."
-    assert remove_build_and_install(copy).call() == remove_build_and_install(link, intel).call() == 42
+    assert remove_build_and_install(copy).call() == 42
+    assert remove_build_and_install(link, intel).call() == 42
 
 
 def test_the_aarch64_extras_keep_their_names():
     need("aarch64-linux-gnu-gcc")
     names = ["libarm_compute.so", "libgfortran.so.5", "libgomp.so.1", "libnvpl_blas_core.so.0"]
-    cross = {"compiler": "aarch64-linux-gnu-gcc"}
-    wheel = linked(*(library(f"host/{name}", **cross) for name in names), tag="py3-none-linux_aarch64", **cross)
+    compiler = "aarch64-linux-gnu-gcc"
+    extras = [library(f"host/{name}", compiler=compiler) for name in names]
+    wheel = linked(*extras, tag="py3-none-linux_aarch64", compiler=compiler)
     assert copied_names(checked_bundle(wheel, sources="host")) == names
 
 
@@ -195,9 +203,8 @@ def test_a_stack_file_adds_a_major_and_moves_a_library():
         components.cuda-runtime.soname.14 = "14"
         components.nccl.folder = "nvidia/moved"
     """)  # fmt: skip
-    result = checked_bundle(
-        linked(library("host/libcudart.so.14"), library("host/libnccl.so.2")), cuda="14.1", mode="link", stack=stack
-    )
+    wheel = linked(library("host/libcudart.so.14"), library("host/libnccl.so.2"))
+    result = checked_bundle(wheel, cuda="14.1", mode="link", stack=stack)
     assert dynamic(result)["rpath"] == "$ORIGIN/../nvidia/cu14/lib:$ORIGIN/../nvidia/moved"
 
 

@@ -27,6 +27,7 @@ from tests.support import (
 )
 from wheelsmith import MissingLibraryError, PlatformTagError
 
+# dlopen needs glibc 2.34, and memcpy 2.14.
 NEW_GLIBC = opening("opener", "x", "y")
 MEMCPY = "#include <string.h>\nvoid copy(void *a, void *b, int n) { memcpy(a, b, n); }"
 
@@ -54,7 +55,8 @@ def test_an_unmet_tag_names_the_file_the_symbol_and_the_chain():
     ],
 )
 def test_tag_options(options, expected):
-    assert platforms(checked_bundle(linked(source=MEMCPY), **options)) == [f"{tag}_x86_64" for tag in expected.split()]
+    result = checked_bundle(linked(source=MEMCPY), **options)
+    assert platforms(result) == [f"{tag}_x86_64" for tag in expected.split()]
 
 
 def test_a_false_tag_of_the_input_is_dropped():
@@ -74,15 +76,13 @@ def test_a_false_tag_of_the_input_is_dropped():
     ],
 )
 def test_needs_that_version_numbers_miss(flags, source, text):
-    assert_refused(
-        PlatformTagError, text, wheelsmith.bundle, linked(*flags, source=source), plat="manylinux_2_34_x86_64"
-    )
+    wheel = linked(*flags, source=source)
+    assert_refused(PlatformTagError, text, wheelsmith.bundle, wheel, plat="manylinux_2_34_x86_64")
 
 
 def test_the_isa_check_can_be_turned_off():
-    assert (
-        platforms(checked_bundle(linked("-Wl,-z,x86-64-v3"), disable_isa_ext_check=True))[-1] == "manylinux_2_5_x86_64"
-    )
+    result = checked_bundle(linked("-Wl,-z,x86-64-v3"), disable_isa_ext_check=True)
+    assert platforms(result)[-1] == "manylinux_2_5_x86_64"
 
 
 def test_the_libc_comes_from_the_whole_closure():
@@ -100,23 +100,33 @@ def test_an_excluded_library_is_outside_the_verdict():
     assert any("does not vouch" in hint for hint in result.hints)
 
 
-def test_retag_finds_and_checks_tags():
+def test_retag_finds_the_tag():
+    result = checked_retag(linked(source=NEW_GLIBC), platform_tag="auto")
+    assert platforms(result) == ["manylinux_2_34_x86_64"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "text"),
+    [
+        ("manylinux_2_28_x86_64", r"`demo/ext.so` needs `dl\w+@GLIBC_2.34`"),
+        ("+manylinux_2_34_aarch64", "built for x86_64"),
+        ("linux_aarch64", "built for x86_64"),
+        ("musllinux_1_2_x86_64", "built against glibc"),
+    ],
+)
+def test_retag_refuses_a_false_tag(tag, text):
+    assert_refused(PlatformTagError, text, wheelsmith.retag, linked(source=NEW_GLIBC), platform_tag=tag)
+
+
+def test_retag_carries_over_a_false_tag_that_was_taken_on_trust():
     wheel = linked(source=NEW_GLIBC)
-    assert platforms(checked_retag(wheel, platform_tag="auto")) == ["manylinux_2_34_x86_64"]
-    for tag, text in {
-        "manylinux_2_28_x86_64": r"`demo/ext.so` needs `dl\w+@GLIBC_2.34`",
-        "+manylinux_2_34_aarch64": "built for x86_64",
-        "linux_aarch64": "built for x86_64",
-        "musllinux_1_2_x86_64": "built against glibc",
-    }.items():
-        assert_refused(PlatformTagError, text, wheelsmith.retag, wheel, platform_tag=tag)
     trusted = checked_retag(wheel, platform_tag="manylinux1_x86_64", no_verify=True, expected_errors=["false-tag"])
     carried = checked_retag(trusted.path, platform_tag="+manylinux_2_34_x86_64", expected_errors=["false-tag"])
     assert platforms(carried) == ["manylinux1_x86_64", "manylinux_2_34_x86_64"]
 
 
 @pytest.mark.parametrize(
-    ("compiler", "built_as", "expected", "launcher"),
+    ("compiler", "built_as", "expected", "emulator"),
     [
         (
             "aarch64-linux-gnu-gcc",
@@ -127,13 +137,14 @@ def test_retag_finds_and_checks_tags():
         ("musl-gcc", "linux_x86_64", "musllinux_1_2_x86_64", []),
     ],
 )
-def test_a_wheel_for_another_system_runs_under_its_loader(compiler, built_as, expected, launcher, monkeypatch):
-    need(compiler, *launcher[:1])
+def test_a_wheel_for_another_system_runs_under_its_loader(compiler, built_as, expected, emulator, monkeypatch):
+    need(compiler, *emulator[:1])
     leaf = library("root/opt/libleaf.so.1.0", returning("leaf", 40), soname="libleaf.so.1", compiler=compiler)
     dep = library("root/usr/lib/libdep.so.1", calling("dep", "leaf"), leaf, compiler=compiler)
     Path("root/usr/lib/libleaf.so.1").symlink_to("/opt/libleaf.so.1.0")
     wheel = linked(dep, source=calling("ext", "dep"), compiler=compiler, tag=f"py3-none-{built_as}")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(library("host/libdep.so.1", MEMCPY).parent))
+    hosts_own = library("host/libdep.so.1", MEMCPY)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(hosts_own.parent))
     assert_refused(MissingLibraryError, "is built (for x86_64|against glibc)", wheelsmith.bundle, wheel)
     result = checked_bundle(wheel, sysroot="root", strip=True)
     assert expected in platforms(result)
@@ -141,7 +152,7 @@ def test_a_wheel_for_another_system_runs_under_its_loader(compiler, built_as, ex
     run("wheel", "unpack", result.path)
     source = opening("get", "demo-1.0/demo/ext.so", "ext") + "int main(void) { return get(); }"
     program = native.compile_c("main", source, compiler=compiler).resolve()
-    assert subprocess.run([*launcher, program]).returncode == 42
+    assert subprocess.run([*emulator, program]).returncode == 42
 
 
 def test_musllinux_1_1_takes_the_builders_word():
@@ -152,13 +163,23 @@ def test_musllinux_1_1_takes_the_builders_word():
 
 
 XSLT = "extern int xsltMaxDepth; int ext(void) { return xsltMaxDepth; }"
+
+
+def with_new_glibc_below(dep):
+    new = library("host/libnew.so", NEW_GLIBC, dep, rpath="$ORIGIN")
+    return linked(new, rpath=dep.parent)
+
+
+def with_a_script(dep):
+    program = native.compile_c("x", "int main(){}", dep, f"-Wl,-rpath,{dep.parent}")
+    return make_wheel("dist", {"demo-1.0.data/scripts/x": program})
+
+
+# A function that builds the wheel, and the arguments that both tools get.
 PARITY = {
     "no needs": (lambda dep: linked(source=MEMCPY), []),
     "one library": (lambda dep: linked(dep, runpath=dep.parent), []),
-    "new glibc below": (
-        lambda dep: linked(library("host/libnew.so", NEW_GLIBC, dep, rpath="$ORIGIN"), rpath=dep.parent),
-        [],
-    ),
+    "new glibc below": (with_new_glibc_below, []),
     "Debian's libxslt": (lambda dep: linked("-lxslt", "-l:libz.so.1", source=XSLT), []),
     "exclude": (lambda dep: linked(dep, "-lxslt", rpath=dep.parent), ["--exclude", "libxslt.so.*"]),
     "plat": (lambda dep: linked(dep, source=MEMCPY, rpath=dep.parent), ["--plat", "manylinux_2_28_x86_64"]),
@@ -169,34 +190,38 @@ PARITY = {
     ),
     "ldpaths": (lambda dep: linked(dep), ["--ldpaths", "{cwd}/host:/lib/x86_64-linux-gnu"]),
     "tagged already": (lambda dep: linked(source=MEMCPY, tag="py3-none-manylinux_2_31_x86_64"), []),
-    "script": (
-        lambda dep: make_wheel(
-            "dist", {"demo-1.0.data/scripts/x": native.compile_c("x", "int main(){}", dep, f"-Wl,-rpath,{dep.parent}")}
-        ),
-        [],
-    ),
+    "script": (with_a_script, []),
     "variables": (lambda dep: linked(dep), []),
 }
+
+
+def only_wheel_in(folder):
+    (path,) = Path(folder).iterdir()
+    return path
+
+
+def payload_names(wheel):
+    """The sorted files outside `.dist-info`, less the hash suffixes, which the two tools work out differently."""
+    names = [name for name in members_of(wheel) if ".dist-info" not in name and not name.endswith("/")]
+    return sorted(re.sub(r"-[0-9a-f]{8}\.so.*", "", name) for name in names)
 
 
 @pytest.mark.parametrize("case", PARITY)
 def test_parity_with_auditwheel(dep, case, monkeypatch):
     need("auditwheel", "patchelf", "xslt-config")
     build, arguments = PARITY[case]
-    wheel, arguments = build(dep), [argument.format(cwd=Path.cwd()) for argument in arguments]
+    wheel = build(dep)
+    arguments = [argument.format(cwd=Path.cwd()) for argument in arguments]
     if case == "variables":
         monkeypatch.setenv("AUDITWHEEL_PLAT", "manylinux_2_31_x86_64")
         monkeypatch.setenv("AUDITWHEEL_LD_LIBRARY_PATH", str(dep.parent))
     run("auditwheel", "repair", *arguments, "-w", "theirs", wheel)
     assert cli("bundle", *arguments, "-w", "ours", wheel).returncode == 0
-
-    def outcome(folder):
-        (path,) = Path(folder).iterdir()
-        names = (name for name in members_of(path) if ".dist-info" not in name and not name.endswith("/"))
-        return path.name, sorted(re.sub(r"-[0-9a-f]{8}\.so.*", "", name) for name in names)
-
-    assert outcome("ours") == outcome("theirs")
-    assert wheelsmith.check(next(Path("ours").iterdir()), exclude="libxslt*").ok
+    ours = only_wheel_in("ours")
+    theirs = only_wheel_in("theirs")
+    assert ours.name == theirs.name
+    assert payload_names(ours) == payload_names(theirs)
+    assert wheelsmith.check(ours, exclude="libxslt*").ok
 
 
 def test_debians_libraries_come_with_their_package_and_licence():
@@ -227,11 +252,14 @@ def test_a_module_that_needs_nothing_is_for_the_libc_in_its_name():
 
 
 def arm_wheel(machine, hard_float):
+    """A wheel with a 32-bit Arm library. Skip the test if LLVM's tools are missing."""
     need("llvm-mc", "ld.lld")
+    # Attribute 28 says whether floating-point arguments are passed in VFP registers.
     source = f".eabi_attribute 28, {int(hard_float)}\n.data\n.long 1\n"
     run("llvm-mc", "--triple=armv6-linux-gnueabi", "--filetype=obj", "-o", "empty.o", input=source)
     run("ld.lld", "-shared", "-o", "ext.so", "empty.o")
-    assert ("0x5000400" if hard_float else "0x5000200") in run("readelf", "-h", "ext.so")
+    header_flags = "0x5000400" if hard_float else "0x5000200"
+    assert header_flags in run("readelf", "-h", "ext.so")
     return make_wheel("dist", {"demo/ext.so": Path("ext.so")}, tag=f"py3-none-linux_{machine}")
 
 
@@ -247,7 +275,8 @@ def test_soft_float_arm_gets_no_manylinux_tag(machine):
 
 @pytest.mark.parametrize(("machine", "kept"), [("armv6l", ["linux_armv6l"]), ("armv7l", [])])
 def test_a_tag_for_older_arm_machines_is_kept(machine, kept):
-    wheel, expected = arm_wheel(machine, hard_float=True), [*kept, "manylinux2014_armv7l", "manylinux_2_17_armv7l"]
+    wheel = arm_wheel(machine, hard_float=True)
+    expected = [*kept, "manylinux2014_armv7l", "manylinux_2_17_armv7l"]
     assert platforms(checked_bundle(wheel)) == expected
     assert platforms(checked_retag(wheel, platform_tag="auto")) == expected
 
@@ -258,11 +287,10 @@ def test_all_commands_agree_on_code_for_a_newer_processor():
     assert "--disable-isa-ext-check" in finding.hint
     assert "retag" not in finding.hint
     for tag in ("auto", "manylinux_2_34_x86_64"):
-        assert (
-            assert_refused(PlatformTagError, "x86-64-v3", wheelsmith.retag, wheel, platform_tag=tag).hint
-            == finding.hint
-        )
-    assert assert_refused(PlatformTagError, "x86-64-v3", wheelsmith.bundle, wheel).hint == finding.hint
+        error = assert_refused(PlatformTagError, "x86-64-v3", wheelsmith.retag, wheel, platform_tag=tag)
+        assert error.hint == finding.hint
+    error = assert_refused(PlatformTagError, "x86-64-v3", wheelsmith.bundle, wheel)
+    assert error.hint == finding.hint
     assert wheelsmith.inspect(wheel).best_tag == "linux_x86_64"
     assert "manylinux_2_5_x86_64" in platforms(checked_retag(wheel, platform_tag="auto", disable_isa_ext_check=True))
     assert wheelsmith.inspect(wheel, disable_isa_ext_check=True).best_tag == "manylinux_2_5_x86_64"
@@ -271,4 +299,5 @@ def test_all_commands_agree_on_code_for_a_newer_processor():
 @pytest.mark.parametrize("tag", ["any", "win_amd64"])
 def test_retag_refuses_what_check_calls_false_on_other_systems_too(tag):
     assert_refused(PlatformTagError, "built for Linux", wheelsmith.retag, linked(), platform_tag=tag)
-    assert platforms(checked_retag(linked(), platform_tag=tag, no_verify=True, expected_errors=["false-tag"])) == [tag]
+    trusted = checked_retag(linked(), platform_tag=tag, no_verify=True, expected_errors=["false-tag"])
+    assert platforms(trusted) == [tag]

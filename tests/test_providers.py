@@ -55,7 +55,8 @@ def test_a_provider_that_lacks_a_symbol(dep, core):
 
 def test_a_provider_that_lacks_a_symbol_version(dep):
     def with_version(name):
-        return library(dep, returning("dep", 41), f"-Wl,--version-script={write('map', name + ' { global: dep; };')}")
+        script = write("map", name + " { global: dep; };")
+        return library(dep, returning("dep", 41), f"-Wl,--version-script={script}")
 
     core = make_wheel("wheels", {"core/libdep.so.1": with_version("OLD")}, name="core")
     wheel = linked(with_version("NEW"), source=calling("ext", "dep"))
@@ -70,10 +71,10 @@ def test_the_drivers_symbols_are_not_held_against_a_provider(dep, core):
 def test_torch_provides_its_own_libraries_with_no_option():
     c10 = library("host/libc10.so", returning("c10", 41))
     torch = make_wheel("wheels", {"torch/lib/libc10.so": c10}, name="torch")
-    extras = library("host/libgomp.so.1"), library("host/libtorchaudio.so")
+    extras = [library("host/libgomp.so.1"), library("host/libtorchaudio.so")]
     result = checked_bundle(linked(c10, *extras, source=calling("ext", "c10")), sources="host")
     assert copied_names(result)[0] == "libgomp.so.1"
-    assert copied_names(result)[1][:14] == "libtorchaudio-"
+    assert copied_names(result)[1].startswith("libtorchaudio-")
     assert requirements(result) == [f"torch{LINUX_MARKER}"]
     assert remove_build_and_install(result, torch).call() == 42
 

@@ -10,8 +10,9 @@ from wheelsmith import OptionError
 INFO = "demo-1.0.dist-info"
 
 
-def wheel_with(version, *lines, files=()):
-    text = "\n".join([f"Metadata-Version: {version}", "Name: demo", "Version: 1.0", *lines, "", "A demo.\n"])
+def wheel_with(metadata_version, *lines, files=()):
+    """A pure wheel whose METADATA has these lines after its name and version."""
+    text = "\n".join([f"Metadata-Version: {metadata_version}", "Name: demo", "Version: 1.0", *lines, "", "A demo.\n"])
     return make_wheel("dist", files, metadata=text, tag=PURE_TAG)
 
 
@@ -69,4 +70,5 @@ def test_a_declared_licence_file_goes_only_with_its_field():
 def test_faults_of_the_input_can_be_mended_one_at_a_time():
     wheel = wheel_with("2.1", "Description-Content-Type: html", "Provides-Extra: two words")
     first = checked_retag(wheel, set_field="Description-Content-Type=text/plain")
-    assert "PASSED" in run("twine", "check", checked_retag(first.path, drop_field="Provides-Extra", build=1).path)
+    second = checked_retag(first.path, drop_field="Provides-Extra", build=1)
+    assert "PASSED" in run("twine", "check", second.path)
