@@ -14,10 +14,13 @@ import pytest
 import wheelsmith
 from fixtures.native import library
 from fixtures.wheels import make_wheel, members_of
-from tests.support import cli, linked, metadata, refused, retag, write
+from tests.support import assert_refused, checked_retag, cli, linked, metadata, write
 from wheelsmith import ConfigError, OptionError, UsageError
 from wheelsmith.options.commands import COMMANDS
 from wheelsmith.options.kinds import declared
+
+EMPTY_ZIP = b"PK\5\6" + bytes(18)
+GREEN = "\x1b[32m"
 
 
 def on_terminal(*arguments, bar_after=1000, **variables):
@@ -37,25 +40,34 @@ def on_terminal(*arguments, bar_after=1000, **variables):
 
 def test_stdout_holds_only_the_paths(built):
     done = cli("bundle", built, "-w", "out")
-    assert (done.returncode, done.stdout) == (0, f"{next(Path('out').iterdir())}\n")
-    assert "libdep-" in done.stderr and "\x1b" not in done.stderr
+    assert done.returncode == 0
+    assert done.stdout == f"{next(Path('out').iterdir())}\n"
+    assert "libdep-" in done.stderr
+    assert "\x1b" not in done.stderr
     assert cli("bundle", built, "-q").stderr == ""
     assert "needed by demo/ext.so" in cli("bundle", built, "-v").stderr
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_json_is_one_versioned_document(command, built):
-    document = json.loads(cli(command, built, *[built] * (command == "diff"), "--json").stdout)
-    assert (document["format"], document["command"], len(document["results"])) == (1, command, 1)
+    wheels = [built, built] if command == "diff" else [built]
+    document = json.loads(cli(command, *wheels, "--json").stdout)
+    assert document["format"] == 1
+    assert document["command"] == command
+    assert len(document["results"]) == 1
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_every_option_and_examples(command):
     text = cli(command, "--help", env={"COLUMNS": "80"}).stdout
-    assert "<" not in text + cli("--help").stdout
+    assert "<" not in text
+    assert "<" not in cli("--help").stdout
     options = declared(COMMANDS[command])
-    assert all(option.flag in text for option in options.values()) and f"wheelsmith {command} " in text
-    assert options.keys() <= inspect.signature(getattr(wheelsmith, command)).parameters.keys()
+    for option in options.values():
+        assert option.flag in text
+    assert f"wheelsmith {command} " in text
+    parameters = inspect.signature(getattr(wheelsmith, command)).parameters
+    assert options.keys() <= parameters.keys()
 
 
 @pytest.mark.parametrize(
@@ -65,16 +77,21 @@ def test_help_has_every_option_and_examples(command):
         (lambda: linked(library("libcudart.so.13")), ["--cuda", "12.8"], "not CUDA 12.8"),
         (lambda: write("cut.whl", linked().read_bytes()[:900]), [], "truncated"),
         (lambda: write("text.whl", "hello"), [], "not a zip archive"),
-        (lambda: write("empty.whl", b"PK\5\6" + bytes(18)), [], "not a wheel"),
+        (lambda: write("empty.whl", EMPTY_ZIP), [], "not a wheel"),
     ],
 )
 def test_a_failure_is_one_error_and_no_output(make, arguments, text):
     wheel = make()
     before = wheel.read_bytes()
     done = cli("bundle", wheel, *arguments)
-    assert (done.returncode, done.stdout, done.stderr.count("error:"), text in done.stderr) == (1, "", 1, True)
-    assert done.stderr.startswith(f"error: Cannot bundle `{wheel.name}`\n  cause: ") and "\nhint: " in done.stderr
-    assert (Path("wheelhouse").exists(), wheel.read_bytes()) == (False, before)
+    assert done.returncode == 1
+    assert done.stdout == ""
+    assert done.stderr.count("error:") == 1
+    assert text in done.stderr
+    assert done.stderr.startswith(f"error: Cannot bundle `{wheel.name}`\n  cause: ")
+    assert "\nhint: " in done.stderr
+    assert not Path("wheelhouse").exists()
+    assert wheel.read_bytes() == before
 
 
 def test_exit_codes(pure, built):
@@ -90,33 +107,52 @@ def test_exit_codes(pure, built):
         ("retag", pure, "-z", "10"): 2,
         ("--version",): 0,
     }
-    done = {arguments: cli(*arguments) for arguments in expected}
-    assert {arguments: one.returncode for arguments, one in done.items()} == expected
-    assert not any("Traceback" in one.stderr for one in done.values())
+    for arguments, code in expected.items():
+        done = cli(*arguments)
+        assert done.returncode == code, arguments
+        assert "Traceback" not in done.stderr, arguments
 
 
 def test_a_terminal_gets_colour_and_progress(built):
-    assert all(text in on_terminal("bundle", built, bar_after=0) for text in ("\x1b[32mWrote", "Writing demo"))
+    output = on_terminal("bundle", built, bar_after=0)
+    assert f"{GREEN}Wrote" in output
+    assert "Writing demo" in output
+
+
+def test_no_color_turns_colour_off(built):
     assert "\x1b" not in on_terminal("check", built, NO_COLOR="1")
 
 
 def test_names_stay_text():
     name = 'demo/\x1b[31m\u202e"]; click n0 <b>.so'
-    wheel = make_wheel("dist", {name: library("a.so", "", library("libx.so", soname="lib\x1b]0;x\x07.so"))})
+    needed = library("libx.so", soname="lib\x1b]0;x\x07.so")
+    wheel = make_wheel("dist", {name: library("a.so", "", needed)})
     for arguments in (["inspect"], ["inspect", "--graph"], ["check"], ["retag"], ["bundle"], ["check", "--json"]):
         output = on_terminal(*arguments, wheel, NO_COLOR="1")
-        assert "31m" in output or arguments == ["bundle"]
+        if arguments != ["bundle"]:
+            assert "31m" in output
         assert not set(output) & set("\x1b\x07\u202e")
-    assert cli("inspect", "--graph", wheel).stdout.splitlines()[1].count('"') == 2
+    first_node = cli("inspect", "--graph", wheel).stdout.splitlines()[1]
+    assert first_node.count('"') == 2
 
 
 def test_the_library_is_silent_and_reports_progress(built, capfd):
     events = []
-    result = wheelsmith.bundle(str(built), progress=events.append)
-    assert capfd.readouterr() == ("", "")
-    assert {event.label.split()[0] for event in events} == {"Reading", "Writing"} and events[-1].done > 0
+    wheelsmith.bundle(str(built), progress=events.append)
+    printed = capfd.readouterr()
+    assert printed.out == ""
+    assert printed.err == ""
+    assert {event.label.split()[0] for event in events} == {"Reading", "Writing"}
+    assert events[-1].done > 0
+
+
+def test_a_result_cannot_be_changed(built):
+    result = wheelsmith.bundle(built)
     with pytest.raises(AttributeError):
         result.version = "2"
+
+
+def test_the_library_refuses_an_unknown_option(built):
     with pytest.raises(UsageError, match="no option `wheeldir`"):
         wheelsmith.bundle(built, wheeldir="x")
 
@@ -124,13 +160,16 @@ def test_the_library_is_silent_and_reports_progress(built, capfd):
 def test_a_dry_run_shows_the_plan_and_writes_nothing(built):
     done = cli("bundle", built, "--dry-run", "--remove-input")
     assert "+ RPATH: $ORIGIN/../demo.libs" in done.stderr
-    assert (built.exists(), Path("wheelhouse").exists(), done.stdout) == (True, False, cli("bundle", built).stdout)
+    assert built.exists()
+    assert not Path("wheelhouse").exists()
+    real_run = cli("bundle", built)
+    assert done.stdout == real_run.stdout
 
 
 def test_an_input_is_replaced_or_removed_only_when_asked(pure):
-    refused(OptionError, "would replace the input", wheelsmith.retag, pure, wheel_dir="dist/../dist")
-    assert b"Dist: a" in metadata(retag(pure, wheel_dir="dist", requires="a", remove_input=True))
-    result = retag(pure, wheel_dir="dist", version="2", remove_input=True, metadata_file=True)
+    assert_refused(OptionError, "would replace the input", wheelsmith.retag, pure, wheel_dir="dist/../dist")
+    assert b"Dist: a" in metadata(checked_retag(pure, wheel_dir="dist", requires="a", remove_input=True))
+    result = checked_retag(pure, wheel_dir="dist", version="2", remove_input=True, metadata_file=True)
     assert sorted(Path("dist").iterdir()) == [result.path, result.metadata_file]
     assert result.metadata_file.read_bytes() == members_of(result.path)["demo-2.dist-info/METADATA"]
 
@@ -150,11 +189,20 @@ max-size = 10\r
 def test_defaults_come_from_pyproject_and_flags_win(built):
     write("pyproject.toml", CONFIG)
     assert cli("bundle", built).stdout.startswith("où là/demo-1.0+cpu-")
-    assert cli("retag", built, "--strip-local", "--no-dry-run").stdout == f"{next(Path('où là').iterdir())}\n"
+    done = cli("retag", built, "--strip-local", "--no-dry-run")
+    written = next(Path("où là").iterdir())
+    assert done.stdout == f"{written}\n"
     assert cli("check", built).stdout.count("error[") == 1
-    assert cli("retag", built, "--config", write("sub/other.toml", 'wheel_dir = "out"')).stdout.startswith(
-        "sub/out/demo-1.0-"
-    )
+
+
+def test_a_given_config_takes_the_place_of_pyproject(built):
+    write("pyproject.toml", CONFIG)
+    other = write("sub/other.toml", 'wheel_dir = "out"')
+    assert cli("retag", built, "--config", other).stdout.startswith("sub/out/demo-1.0-")
+
+
+def test_the_library_does_not_read_pyproject_unasked(built):
+    write("pyproject.toml", CONFIG)
     assert wheelsmith.retag(built).version == "1.0"
 
 
@@ -172,7 +220,8 @@ def test_defaults_come_from_pyproject_and_flags_win(built):
     ],
 )
 def test_bad_configuration_names_the_cause(pure, text, cause):
-    refused(ConfigError, cause, wheelsmith.retag, pure, config=write("pyproject.toml", f"[tool.wheelsmith]\n{text}"))
+    config = write("pyproject.toml", f"[tool.wheelsmith]\n{text}")
+    assert_refused(ConfigError, cause, wheelsmith.retag, pure, config=config)
 
 
 def test_every_writer_takes_a_name(built):
@@ -182,14 +231,15 @@ def test_every_writer_takes_a_name(built):
 
 def test_an_error_says_where_an_untyped_value_came_from(built, monkeypatch):
     config = write("pyproject.toml", "[tool.wheelsmith]\nmode = 'lnk'")
-    refused(UsageError, "`mode` is set by pyproject.toml", wheelsmith.bundle, built, config=config)
+    assert_refused(UsageError, "`mode` is set by pyproject.toml", wheelsmith.bundle, built, config=config)
     monkeypatch.setenv("AUDITWHEEL_PLAT", "bogus")
-    refused(OptionError, "`plat` is set by AUDITWHEEL_PLAT", wheelsmith.bundle, built)
+    assert_refused(OptionError, "`plat` is set by AUDITWHEEL_PLAT", wheelsmith.bundle, built)
 
 
 def test_a_full_standard_output(pure):
     done = subprocess.run(f"wheelsmith check {pure} >/dev/full", shell=True, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (1, "error: Cannot print the result: No space left on device\n")
+    assert done.returncode == 1
+    assert done.stderr == "error: Cannot print the result: No space left on device\n"
 
 
 @pytest.mark.parametrize(
@@ -204,7 +254,8 @@ def test_the_last_of_a_switch_and_its_opposite_wins(pure, flags, writes):
 @pytest.mark.parametrize(("flags", "verifies"), [("--no-verify --verify", True), ("--verify --no-verify", False)])
 def test_the_last_wins_for_a_negative_switch_too(flags, verifies):
     wheel = make_wheel("dist", {"a.py": ""}, record=lambda rows: rows[1:])
-    assert ("mended" in cli("retag", wheel, *flags.split()).stderr) == verifies
+    was_mended = "mended" in cli("retag", wheel, *flags.split()).stderr
+    assert was_mended == verifies
 
 
 @pytest.mark.parametrize("closed", [">&-", "2>&-", ">&- 2>&- <&-"])
@@ -224,10 +275,10 @@ def test_ldpaths_in_a_file_are_relative_to_it():
 
 @pytest.mark.parametrize("table", ["tool.Wheelsmith", "Tool.WheelSmith"])
 def test_the_table_may_have_capitals(pure, table):
-    assert wheelsmith.retag(pure, config=write("pyproject.toml", f"[{table}]\nlocal = 'cpu'")).version == "1.0+cpu"
-    refused(
-        ConfigError, "twice", wheelsmith.retag, pure, config=write("pyproject.toml", f"[{table}]\n[tool.wheelsmith]")
-    )
+    config = write("pyproject.toml", f"[{table}]\nlocal = 'cpu'")
+    assert wheelsmith.retag(pure, config=config).version == "1.0+cpu"
+    config = write("pyproject.toml", f"[{table}]\n[tool.wheelsmith]")
+    assert_refused(ConfigError, "twice", wheelsmith.retag, pure, config=config)
 
 
 def test_a_stack_file_may_have_no_break_spaces():
