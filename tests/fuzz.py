@@ -14,11 +14,10 @@ import atheris
 
 with atheris.instrument_imports(include=["wheelsmith"]):
     import wheelsmith
+    import wheelsmith.pipeline
     import wheelsmith.reports.check.report
     import wheelsmith.reports.inspect
     import wheelsmith.steps.bundle.step
-    import wheelsmith.steps.files
-    import wheelsmith.steps.retag
     from wheelsmith.binary import fatbin
     from wheelsmith.binary.elf import symbols
     from wheelsmith.binary.elf.facts import read_facts

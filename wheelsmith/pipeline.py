@@ -47,8 +47,8 @@ STEPS = (
     Step(EditOptions, files.add_files),
     Step(EditOptions, relink.relink),
     Step(RetagOptions, retag.retag),
-    Step(BundleOptions, bundle.bundle),
     Step(BundleOptions, strip.strip),
+    Step(BundleOptions, bundle.bundle),
     # The SBOM holds hashes, so every step that changes a member's bytes comes before it.
     Step(WriteOptions, sbom.update_sbom),
     Step(WriteOptions, valid_metadata.keep_metadata_valid),

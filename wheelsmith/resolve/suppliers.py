@@ -208,7 +208,7 @@ def _in_wheel_by_former_name(wheel: Suppliers, request: Request) -> Need | None:
 def _first_of(candidates: list[Binary], request: Request) -> Need | None:
     if not candidates:
         return None
-    is_guess = len({(one.blob.size, one.digest) for one in candidates}) > 1
+    is_guess = len({one.digest or one.blob for one in candidates}) > 1
     return request.met(Reason.NEAREST_IN_WHEEL if is_guess else Reason.IN_WHEEL, by=candidates[0])
 
 

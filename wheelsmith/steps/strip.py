@@ -1,8 +1,6 @@
-"""Drops the debug sections and the symbol table of each binary that may be changed."""
+"""Drops the debug sections and the symbol table of the wheel's binaries. `bundle` strips its copies as it adds them."""
 
-from wheelsmith.binary.names import file_name_of
 from wheelsmith.binary.rewriting import stripped
-from wheelsmith.blob import Edited
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.run import Run
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
@@ -21,14 +19,8 @@ def strip(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
     def with_binaries_stripped(draft: Draft) -> Draft:
         binaries = draft.binaries(run)
         platform = choose_platform(binaries, draft.name.tags.platform)
-
-        def may_strip(name: str) -> bool:
-            facts = binaries[name]
-            # A file that an earlier step has edited is the project's own, however like a vendor's its name is.
-            may_change = isinstance(draft.members[name].blob, Edited) or not stacks.is_unmodified(file_name_of(name))
-            return may_change and not facts.is_static and platform is not None and is_built_for(platform, name, facts)
-
-        names = list(filter(may_strip, binaries))
+        native = [name for name, facts in binaries.items() if platform and is_built_for(platform, name, facts)]
+        names = [name for name in native if not (binaries[name].is_static or stacks.is_unmodified(name))]
         blobs = run.map(lambda name: stripped(name, draft.members[name].blob), names)
         return draft.with_blobs(dict(zip(names, blobs, strict=True)))
 

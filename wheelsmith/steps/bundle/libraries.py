@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from wheelsmith.binary.model import Edit
-from wheelsmith.binary.rewriting import edited, ensure_loadable, forwarder
+from wheelsmith.binary.rewriting import edited, ensure_loadable, forwarder, stripped
 from wheelsmith.blob import Blob
 from wheelsmith.errors import OptionError
 from wheelsmith.graph import Binary
@@ -20,7 +20,7 @@ from wheelsmith.wheel.changes import linkage_changes
 from wheelsmith.wheel.draft import EXECUTABLE, Draft, Member
 
 
-def select_stacks_to_clear(placement: Placement, globs: Sequence[str], use: GlobUse) -> frozenset[Binary]:
+def select_execstacks_to_clear(placement: Placement, globs: Sequence[str], use: GlobUse) -> frozenset[Binary]:
     """The binaries that `--clear-execstack` names: by their member or, for copies, by their original name."""
     by_name = {member: binary for binary, member in placement.members.items() if binary in placement.editable}
     by_name |= {binary.plain_name: binary for binary in by_name.values() if binary.source}
@@ -55,13 +55,14 @@ def _entry_stays(entry: str, binary: Binary, placement: Placement, toolkits: Too
     return any(toolkits.leads_to_stack(entry, stack, from_user) for stack in on_users_machine)
 
 
-def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit], run: Run) -> Draft:
+def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit], strip: bool, run: Run) -> Draft:
     def final_blob(binary: Binary) -> Blob:
+        blob = stripped(binary.label, binary.blob) if strip and binary in edits else binary.blob
         if binary in edits and edits[binary].changes(binary.facts):
-            return edited(binary.label, binary.blob, edits[binary])
+            return edited(binary.label, blob, edits[binary])
         if binary.source:
             ensure_loadable(binary.label, binary.facts)
-        return binary.blob
+        return blob
 
     moved = {binary.label: name for binary, name in placement.members.items() if _is_moved(binary, name)}
     draft = draft.without(*moved).with_changes(Change(old, "moved to", None, new) for old, new in moved.items())

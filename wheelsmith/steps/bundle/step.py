@@ -22,7 +22,7 @@ from wheelsmith.steps.bundle import advice, refusals
 from wheelsmith.steps.bundle.include import include
 from wheelsmith.steps.bundle.kernel_data import find_kernel_data
 from wheelsmith.steps.bundle.launcher import with_launchers, with_scripts_moved
-from wheelsmith.steps.bundle.libraries import plan_edits, select_stacks_to_clear, with_libraries
+from wheelsmith.steps.bundle.libraries import plan_edits, select_execstacks_to_clear, with_libraries
 from wheelsmith.steps.bundle.placement import place
 from wheelsmith.steps.bundle.provenance import with_provenance
 from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
@@ -70,11 +70,11 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     routes = plan_routes(graph, suppliers, shared.gfx)
     placement = with_scripts_moved(place(draft, graph, suppliers, options, shared.gfx), routes, draft.name)
     # What must change in each binary?
-    cleared = select_stacks_to_clear(placement, options.clear_execstack, shared.globs)
+    cleared = select_execstacks_to_clear(placement, options.clear_execstack, shared.globs)
     edits = plan_edits(placement, routes, cleared, sources.toolkits)
     kernel_data = find_kernel_data(draft, placement, shared.gfx, sources)
 
-    draft = with_launchers(with_libraries(draft, placement, edits, run), placement)
+    draft = with_launchers(with_libraries(draft, placement, edits, options.strip, run), placement)
     draft = with_requirements(draft.with_warnings(kernel_data.warnings), routes)
     draft = with_provenance(draft, placement, kernel_data.files, run)
     return advice.with_advice(draft, placement, edits, foreign=binaries.keys() - {binary.label for binary in own})

@@ -1,0 +1,90 @@
+"""Steps compose: each sees the bytes that the one before has left, and their edits are written as one."""
+
+import dataclasses
+import random
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from fixtures.native import calling, library, returning
+from fixtures.wheels import make_wheel, members_of
+from tests.installs import remove_build_and_install
+from tests.support import PURE_TAG, copied_names, dynamic, linked, metadata, run, write
+from wheelsmith import check, pipeline
+from wheelsmith.blob import Memory
+from wheelsmith.options.commands import BundleOptions, EditOptions, WriteOptions
+from wheelsmith.run import Run
+from wheelsmith.wheel.draft import Draft, Member
+from wheelsmith.wheel.headers import parse_headers
+from wheelsmith.zip import packer
+
+
+@dataclasses.dataclass(frozen=True)
+class EditAndBundle(EditOptions, BundleOptions):
+    """Options for which the steps of both commands run."""
+
+
+def one_pass(wheel, **options):
+    with Run(command="edit and bundle") as this_run:
+        (result,) = pipeline.write_wheels([wheel], EditAndBundle(**options), this_run)
+    return result
+
+
+def test_a_replaced_library_is_the_one_that_is_bundled(built, tmp_path):
+    other = library(tmp_path / "host/libother.so", returning("other", 6))
+    replacement = library("build/new/ext.so", calling("ext", "other"), other, runpath=other.parent)
+    result = one_pass(built, add=(f"{replacement}=demo/ext.so",))
+    (copy,) = copied_names(result)
+    assert copy.startswith("libother-")
+    assert remove_build_and_install(result).call() == 7
+
+
+def test_bundle_follows_a_need_that_an_earlier_step_has_renamed(built):
+    library("host/libnew.so", returning("dep", 9))
+    result = one_pass(built, replace_needed=("libdep.so.1=libnew.so",))
+    assert remove_build_and_install(result).call() == 10
+
+
+@pytest.fixture
+def large_module(dep):
+    """A wheel whose extension has 20 MB of data that deflates in many blocks."""
+    rng = random.Random(0)
+    write("data.bin", b"".join(rng.randbytes(8) * rng.randrange(1, 4) for _ in range(1_250_000)))
+    run("ld", "--relocatable", "--format=binary", "-z", "noexecstack", "-o", "data.o", "data.bin")
+    return linked(dep, "data.o", source=calling("ext", "dep"))
+
+
+def test_two_stacked_edits_recompress_no_more_than_twice_what_one_does(large_module, monkeypatch):
+    sizes = []
+    compress = packer.compress_chunk
+
+    def counting(data, *arguments):
+        sizes.append(len(data))
+        return compress(data, *arguments)
+
+    monkeypatch.setattr(packer, "compress_chunk", counting)
+    one_pass(large_module, sources=(Path("host"),))
+    one_edit = sum(sizes)
+    sizes.clear()
+    result = one_pass(large_module, sources=(Path("host"),), set_rpath=("ext.so=$ORIGIN/lib",), strip=True)
+    with zipfile.ZipFile(large_module) as archive:
+        assert one_edit < archive.getinfo("demo/ext.so").file_size / 5
+    assert sum(sizes) <= 2 * one_edit
+    assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:$ORIGIN/lib"
+    assert remove_build_and_install(result).call() == 42
+
+
+def test_a_step_may_add_a_wheel_that_had_no_input(monkeypatch):
+    def add_companion(drafts, options, this_run):
+        name = drafts[0].name._replace(project="demo-data")
+        text = parse_headers(b"Metadata-Version: 2.1\nName: demo-data\nVersion: 1.0\n")
+        members = {"demo_data/table": Member(Memory(b"rows"))}
+        return (*drafts, Draft(drafts[0].source, name, text, drafts[0].wheel_file, members, name.dist_info))
+
+    monkeypatch.setattr(pipeline, "STEPS", (pipeline.Step(WriteOptions, add_companion), *pipeline.STEPS))
+    with Run() as this_run:
+        _, companion = pipeline.write_wheels([make_wheel("dist", tag=PURE_TAG)], WriteOptions(version="2"), this_run)
+    assert members_of(companion.path)["demo_data/table"] == b"rows"
+    assert b"Version: 2\n" in metadata(companion)
+    assert check(companion.path).findings == ()
