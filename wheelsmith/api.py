@@ -9,16 +9,8 @@ from pathlib import Path
 from typing import Any, Never, ParamSpec, Protocol, TypeVar, cast, overload
 
 from wheelsmith.errors import UsageError, failing_as
-from wheelsmith.options.commands import (
-    BundleOptions,
-    CheckOptions,
-    CommonOptions,
-    EditOptions,
-    RetagOptions,
-    SupplierOptions,
-    WriteOptions,
-)
-from wheelsmith.options.config import Options, settled
+from wheelsmith.options.commands import COMMANDS
+from wheelsmith.options.config import settled
 from wheelsmith.options.kinds import StrPath, as_path, declared
 from wheelsmith.results import CheckReport, Difference, Inspection, Progress, WriteResult
 from wheelsmith.run import Run
@@ -114,7 +106,7 @@ def bundle(
     A list of wheels is a set: it is written all or none, and gives a tuple of results in its order. The keywords are
     the options of `wheelsmith bundle --help`; `sources` is `--from`. Every failure raises a `WheelsmithError`.
     """
-    return _write("bundle", BundleOptions, locals())
+    return _write("bundle", locals())
 
 
 @_one_or_many
@@ -153,7 +145,7 @@ def retag(
     Requirements between the wheels of a list follow their new names and versions. The keywords are the options of
     `wheelsmith retag --help`.
     """
-    return _write("retag", RetagOptions, locals())
+    return _write("retag", locals())
 
 
 @_one_or_many
@@ -195,7 +187,7 @@ def edit(
     Removals come first, then additions, then the changes to binaries. The keywords are the options of
     `wheelsmith edit --help`.
     """
-    return _write("edit", EditOptions, locals())
+    return _write("edit", locals())
 
 
 @_one_or_many
@@ -221,7 +213,7 @@ def inspect(
     """
     from wheelsmith.reports.inspect import inspect_paths
 
-    return _call("inspect", SupplierOptions, inspect_paths, locals())
+    return _call("inspect", inspect_paths, locals())
 
 
 @_one_or_many
@@ -254,7 +246,7 @@ def check(
     """
     from wheelsmith.reports.check.report import check_wheels
 
-    return _call("check", CheckOptions, check_wheels, locals())
+    return _call("check", check_wheels, locals())
 
 
 def diff(
@@ -268,33 +260,25 @@ def diff(
     """Show the members, metadata, tags, links and GPU targets that differ between two wheels."""
     from wheelsmith.reports.diff import diff_wheels
 
-    def compare(paths: list[Path], _: CommonOptions, run: Run) -> list[Difference]:
-        return [diff_wheels(paths[0], paths[1], run)]
-
     arguments = {"wheels": [old, new], "jobs": jobs, "config": config, "progress": progress}
-    return cast(tuple[Difference], _call("diff", CommonOptions, compare, arguments))[0]
+    return cast(tuple[Difference], _call("diff", diff_wheels, arguments))[0]
 
 
-def _write(
-    command: str, options_class: type[WriteOptions], arguments: Mapping[str, Any]
-) -> WriteResult | tuple[WriteResult, ...]:
+def _write(command: str, arguments: Mapping[str, Any]) -> WriteResult | tuple[WriteResult, ...]:
     from wheelsmith.pipeline import write_wheels
 
-    return _call(command, options_class, write_wheels, arguments)
+    return _call(command, write_wheels, arguments)
 
 
 def _call(
-    command: str,
-    options_class: type[Options],
-    work: Callable[[list[Path], Options, Run], Iterable[Result]],
-    arguments: Mapping[str, Any],
+    command: str, work: Callable[[list[Path], Any, Run], Iterable[Result]], arguments: Mapping[str, Any]
 ) -> Result | tuple[Result, ...]:
     """Do a command's work with the arguments of its public function, and return one result or a tuple of them."""
-    keywords = {name: arguments[name] for name in declared(options_class)} | arguments.get("unknown", {})
+    keywords = {name: arguments[name] for name in declared(COMMANDS[command])} | arguments.get("unknown", {})
     is_single = isinstance(arguments["wheels"], str | os.PathLike)
     paths = _paths([arguments["wheels"]] if is_single else arguments["wheels"])
     what = f"`{paths[0].name or paths[0]}`" if len(paths) == 1 else f"{len(paths)} wheels"
-    with failing_as(f"Cannot {command} {what}"), settled(command, options_class, keywords) as options:
+    with failing_as(f"Cannot {command} {what}"), settled(command, COMMANDS[command], keywords) as options:
         if options.jobs is not None and options.jobs < 1:
             raise UsageError("`--jobs` must be at least 1", flags=["--jobs"])
         with Run(options.jobs, arguments["progress"], command) as run:

@@ -60,14 +60,14 @@ PATHS = Kind("a path or a list of paths", as_path, default=(), repeats=True)
 class Option(NamedTuple):
     """One option, as a keyword (`name`), a configuration key (`key`) and a flag."""
 
-    name: str
-    key: str
     kind: Kind
     group: str
     help: str
     metavar: str | None
-    short: str | None
-    variable: str | None
+    short: str | None = None
+    variable: str | None = None
+    name: str = ""
+    key: str = ""
 
     @property
     def flag(self) -> str:
@@ -86,18 +86,11 @@ class Option(NamedTuple):
             raise UsageError(f"`{self.key}` must be {self.kind.expected}, not {given!r}", flags=[self.flag]) from None
 
 
-def option(
-    kind: Kind,
-    group: str,
-    help: str,
-    metavar: str | None = None,
-    *,
-    key: str = "",
-    short: str | None = None,
-    variable: str | None = None,
-) -> Any:
-    """Declare a field as an option. `variable` is one of the environment, and `key` defaults to the field's name."""
-    return field(default=kind.default, metadata={Option: Option("", key, kind, group, help, metavar, short, variable)})
+def option(kind: Kind, group: str, help: str, metavar: str | None = None, **others: str) -> Any:
+    """Declare a field as an option. `others` are a `short` flag, an environment `variable`, and a `key` that is not
+    the field's name.
+    """
+    return field(default=kind.default, metadata={Option: Option(kind, group, help, metavar, **others)})
 
 
 def declared(options_class: Any) -> dict[str, Option]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from wheelsmith.binary.reading import gpu_code_of
 from wheelsmith.errors import failing_as
+from wheelsmith.options.commands import CommonOptions
 from wheelsmith.reports.gpu import summed
 from wheelsmith.results import Change, Difference, MemberDiff
 from wheelsmith.run import Run
@@ -13,8 +14,8 @@ from wheelsmith.wheel.reader import Wheel, open_wheel
 from wheelsmith.wheel.scan import Scan, scan_wheel
 
 
-def diff_wheels(old_path: Path, new_path: Path, run: Run) -> Difference:
-    old, new = _scan(old_path, run), _scan(new_path, run)
+def diff_wheels(paths: list[Path], _options: CommonOptions, run: Run) -> list[Difference]:
+    old, new = (_scan(path, run) for path in paths)
     before, after = _by_stable_name(old.wheel), _by_stable_name(new.wheel)
     members: list[MemberDiff] = []
     changes = _identity_changes(old.wheel, new.wheel)
@@ -37,7 +38,7 @@ def diff_wheels(old_path: Path, new_path: Path, run: Run) -> Difference:
         changes += found
     unchanged = len(before.keys() & after.keys()) - len(changed)
     sizes = old.wheel.file.size, new.wheel.file.size
-    return Difference(old_path, new_path, *sizes, not (members or changes), unchanged, tuple(members), tuple(changes))
+    return [Difference(paths[0], paths[1], *sizes, not (members or changes), unchanged, tuple(members), tuple(changes))]
 
 
 def _scan(path: Path, run: Run) -> Scan:
