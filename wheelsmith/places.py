@@ -3,7 +3,7 @@
 import os
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property
@@ -86,11 +86,9 @@ class Candidate(NamedTuple):
     def siblings(self) -> Place:
         """The place that holds the files beside this one."""
         place = self.place
-        return (
-            place
-            if place.wheel
-            else Folder(Path(self.path).parent, place.found, place.root, place.sysroot, place.vendor)
-        )
+        if place.wheel:
+            return place
+        return Folder(Path(self.path).parent, place.found, place.root, place.sysroot, place.vendor)
 
     def files_under(self, relative: str, overlays: list[Place]) -> dict[str, "Candidate"]:
         """The files of a folder that is given relative to this file, by their paths within it.
@@ -165,11 +163,10 @@ class Folder(Place):
 
 
 class Indexed(Place):
-    """A place whose libraries may lie at any depth."""
+    """A place whose libraries may lie at any depth. `paths` lists all its files, the likeliest first."""
 
-    @abstractmethod
-    def _paths(self) -> Iterator[str]:
-        """All its files, the likeliest first."""
+    def __init__(self, found: Found, label: str, paths: Callable[[], Iterable[str]], root: Path | None = None) -> None:
+        self.found, self.label, self._paths, self.root = found, label, paths, root
 
     @cached_property
     def _index(self) -> dict[str, list[Candidate]]:
@@ -186,14 +183,9 @@ class Indexed(Place):
         return self._index.get(name, [])
 
 
-class Tree(Indexed):
+def tree_at(path: Path) -> Place:
     """A folder given with `--from`, with all below it."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.root, self.found, self.label = path, path, Found.GIVEN, f"{path}/**"
-
-    def _paths(self) -> Iterator[str]:
-        return map(str, _walk(self.path, NEVER_A_SOURCE))
+    return Indexed(Found.GIVEN, f"{path}/**", lambda: map(str, _walk(path, NEVER_A_SOURCE)), path)
 
 
 class WheelPlace(Indexed):
@@ -202,9 +194,6 @@ class WheelPlace(Indexed):
     wheel: Wheel
 
     def __init__(self, path: Path, found: Found) -> None:
-        self.found, self.label = found, path.name
         with failing_as(f"Cannot read `{path}`"):
             self.wheel = open_wheel(path)
-
-    def _paths(self) -> Iterator[str]:
-        return iter(sorted(self.wheel.entries, key=lambda member: member.count("/")))
+        super().__init__(found, path.name, lambda: sorted(self.wheel.entries, key=lambda member: member.count("/")))

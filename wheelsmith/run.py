@@ -3,7 +3,7 @@
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
@@ -58,6 +58,9 @@ class Run:
             future.result()
         return [future.result() for future in futures]
 
+    def map_to_dict(self, task: Callable[[Item], Value], keys: Collection[Item]) -> dict[Item, Value]:
+        return dict(zip(keys, self.map(task, keys), strict=True))
+
     def begin(self, label: str, total: int) -> None:
         """Start a stage of the progress report, which will count `total` bytes."""
         with self._progress_lock:
@@ -82,11 +85,6 @@ class Run:
                 self._results[key] = compute()
         result: Value = self._results[key]
         return result
-
-    def cache(self, function: Callable[..., Value]) -> dict[Any, Value]:
-        """A dictionary for the results of one function. Unlike `once`, it is cheap enough to use for every member."""
-        results: dict[Any, Value] = self._results.setdefault(function, {})
-        return results
 
     def scratch(self) -> Path:
         """A new folder that lasts until the run ends."""

@@ -33,7 +33,7 @@ def facts_of(name: str, blob: Blob, run: Run) -> Facts | None:
 
 def known_facts(run: Run) -> dict[Blob, Facts | None]:
     """The cache behind `facts_of`, for code that reads many blobs anyway and can fill it on the way."""
-    return run.cache(facts_of)
+    return run.once(facts_of, dict)
 
 
 def facts_in(name: str, reader: Reader, is_surely_binary: bool = False) -> Facts | None:

@@ -14,8 +14,7 @@ from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.run import Run
 from wheelsmith.wheel import scheme
 from wheelsmith.wheel.draft import Draft, Member
-from wheelsmith.wheel.headers import Headers
-from wheelsmith.wheel.name import WheelName
+from wheelsmith.wheel.reader import Wheel
 from wheelsmith.wheel.scan import Scan
 
 
@@ -60,26 +59,19 @@ def resolve_scan(scan: Scan, choices: Choices, run: Run) -> Installed | None:
     """Resolve an input, or return None if it has no binaries."""
     if not scan.binaries:
         return None
-    wheel = scan.wheel
-    members = {name: Member(wheel.entries[name], digest=scan.digests.get(name)) for name in scan.binaries}
-    return _resolve(wheel.name, wheel.metadata, members, scan.binaries, choices, run)
+    members = {name: Member(scan.wheel.entries[name], digest=scan.digests.get(name)) for name in scan.binaries}
+    return _resolve(scan.wheel, members, scan.binaries, choices, run)
 
 
 def resolve_draft(draft: Draft, run: Run) -> Graph:
     """Resolve a draft that has binaries, as `check` would with no options."""
-    choices = read_choices(SupplierOptions())
-    return _resolve(draft.name, draft.metadata, draft.members, draft.binaries(run), choices, run).graph
+    return _resolve(draft, draft.members, draft.binaries(run), read_choices(SupplierOptions()), run).graph
 
 
 def _resolve(
-    name: WheelName,
-    metadata: Headers,
-    members: Mapping[str, Member],
-    binaries: Mapping[str, Facts],
-    choices: Choices,
-    run: Run,
+    wheel: Wheel | Draft, members: Mapping[str, Member], binaries: Mapping[str, Facts], choices: Choices, run: Run
 ) -> Installed:
-    platform = choose_platform(binaries, name.tags.platform)
+    platform = choose_platform(binaries, wheel.name.tags.platform)
     assert platform
-    suppliers = Suppliers(choices, platform, own_binaries(members, binaries, platform), name, metadata)
+    suppliers = Suppliers(choices, platform, own_binaries(members, binaries, platform), wheel)
     return Installed(Resolver(suppliers, run).resolve(), suppliers)

@@ -1,6 +1,5 @@
 """Providers: other distributions that supply libraries, and that the wheel then requires."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from wheelsmith.errors import OptionError
@@ -12,16 +11,6 @@ from wheelsmith.vendors.model import Component
 from wheelsmith.vendors.stacks import Stacks
 from wheelsmith.wheel import scheme
 from wheelsmith.wheel.name import PROJECT_NAME
-
-
-class _Installed(Indexed):
-    """The files of a distribution that is installed on this host."""
-
-    def __init__(self, name: str, site: Path, files: list[str]) -> None:
-        self.found, self.label, self.site, self._files = Found.PROVIDER, name, site, files
-
-    def _paths(self) -> Iterator[str]:
-        return (f"{self.site}/{file}" for file in self._files)
 
 
 class Provider:
@@ -37,10 +26,10 @@ class Provider:
         file = next((found for found in self._place.lookup(library) if not found.is_stub()), None)
         if file is None:
             return None
-        if isinstance(self._place, _Installed):
-            path = scheme.join(scheme.SITE, file.path.removeprefix(f"{self._place.site}/"))
-        else:
+        if self._place.wheel:
             path = scheme.installed_path(file.path)
+        else:
+            path = scheme.join(scheme.SITE, file.path.removeprefix(f"{self._place.root}/"))
         # Symbols are checked against this version. Vendors' and torch's libraries hold for no other.
         specifier = f"{'==' if is_vendor else '>='}{self._version}"
         return Provided(component, self.name, specifier, path.rpartition("/")[0], file)
@@ -59,11 +48,14 @@ def open_provider(text: str, stacks: Stacks) -> Provider:
 
     from importlib import metadata  # 20 ms that most runs do not need
 
-    for installed in metadata.distributions(name=text, path=list(map(str, site_folders()))):
-        site, files = Path(str(installed.locate_file(""))), [file.as_posix() for file in installed.files or ()]
-        return Provider(installed.name, installed.version.partition("+")[0], _Installed(text, site, files))
-    raise OptionError(
-        f"`--provided-by {text}` is not a distribution that is known or installed",
-        hint="Pass its wheel, or describe it in a file for `--stack`",
-        flags=["--provided-by"],
-    )
+    installed = next(iter(metadata.distributions(name=text, path=list(map(str, site_folders())))), None)
+    if installed is None:
+        raise OptionError(
+            f"`--provided-by {text}` is not a distribution that is known or installed",
+            hint="Pass its wheel, or describe it in a file for `--stack`",
+            flags=["--provided-by"],
+        )
+    site = Path(str(installed.locate_file("")))
+    paths = [f"{site}/{file.as_posix()}" for file in installed.files or ()]
+    place = Indexed(Found.PROVIDER, text, lambda: paths, site)
+    return Provider(installed.name, installed.version.partition("+")[0], place)

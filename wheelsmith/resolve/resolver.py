@@ -65,7 +65,7 @@ class Resolver:
         # These have their strings read, which takes long enough to be worth a thread.
         rules = {binary: self._stacks.rules_for(binary.plain_name) for binary in level}
         slow = [binary for binary in level if rules[binary].opens or rules[binary].opens_if_named]
-        ready = dict(zip(slow, self._run.map(requests_of, slow), strict=True))
+        ready = self._run.map_to_dict(requests_of, slow)
         return {binary: ready.get(binary) or requests_of(binary) for binary in level}
 
     def _search_for(self, requests: list[Request]) -> None:
@@ -83,7 +83,7 @@ class Resolver:
         self._search_batch(self._search, [request for request in pathless if request.name not in self._first_found])
 
     def _search_batch(self, search: Search, requests: list[Request]) -> None:
-        for request, library in zip(requests, self._run.map(search.find, requests), strict=True):
+        for request, library in self._run.map_to_dict(search.find, requests).items():
             # Files with different paths may mean different libraries, but a vendor's name stands for one.
             is_settled = request.name in self._first_found and self._stacks.component_of(request.name)
             if library and not is_settled:

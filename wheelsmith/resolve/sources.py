@@ -7,7 +7,7 @@ from wheelsmith.binary.model import Facts
 from wheelsmith.binary.reading import known_facts
 from wheelsmith.blob import Blob
 from wheelsmith.errors import OptionError
-from wheelsmith.places import Candidate, Folder, Found, Place, Tree, WheelPlace
+from wheelsmith.places import Candidate, Folder, Found, Place, WheelPlace, tree_at
 from wheelsmith.platforms.linux.host import Host
 from wheelsmith.resolve.fetch import download
 from wheelsmith.resolve.providers import provider_at
@@ -67,4 +67,4 @@ def _places_at(path: Path) -> list[Place]:
     folders = [Folder(path / part, Found.GIVEN, path) for part in ("", "lib64", "lib")]
     wheels = [WheelPlace(wheel, Found.GIVEN) for wheel in sorted(path.glob("*.whl"))]
     wheels.sort(key=lambda place: place.wheel.name.version, reverse=True)
-    return [*folders, *wheels, Tree(path)]
+    return [*folders, *wheels, tree_at(path)]

@@ -18,8 +18,9 @@ from wheelsmith.resolve.wheel_releases import WheelReleases
 from wheelsmith.results import Relation, Supplier
 from wheelsmith.vendors.model import Component
 from wheelsmith.vendors.releases import requirement_on
-from wheelsmith.wheel.headers import Headers
-from wheelsmith.wheel.name import WheelName, canonical
+from wheelsmith.wheel.draft import Draft
+from wheelsmith.wheel.name import canonical
+from wheelsmith.wheel.reader import Wheel
 
 # The suppliers whose libraries are never copied, and those that stand in for a copy.
 NEVER_BUNDLED: tuple[Supplier, ...] = ("system", "python", "driver", "excluded")
@@ -70,19 +71,18 @@ class Suppliers:
         choices: Choices,
         platform: Platform,
         own: Sequence[Binary],
-        name: WheelName | None = None,
-        metadata: Headers | None = None,
+        wheel: Wheel | Draft | None = None,
         sources: Sources | None = None,
     ) -> None:
         self.choices, self.stacks, self.platform, self.own = choices, choices.stacks, platform, own
         self.question = Question.TO_BUNDLE if sources else Question.AS_INSTALLED
-        self.project = canonical(name.project) if name else ""
-        self.requirements = unconditional(metadata, name.tags) if metadata and name else []
+        self.project = canonical(wheel.name.project) if wheel else ""
+        self.requirements = unconditional(wheel.metadata, wheel.name.tags) if wheel else []
         self.index = WheelIndex(own)
         self.vendor_wheels = sources.providers if sources else []
         needed = sorted({library for binary in own for library in binary.facts.linkage.needed})
-        label = name.version.local if name else None
-        self.releases = WheelReleases(choices, label or "", needed, sources.releases_of if sources else None)
+        label = wheel.name.version.local if wheel else None
+        self.releases = WheelReleases(choices, label or "", needed, sources)
         self._preloaders = [library for library in needed if self.stacks.rules_for(library).loads]
         self._rules = [rule for rule in _RULES if self.question in rule.questions]
 

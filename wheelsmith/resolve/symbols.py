@@ -1,7 +1,8 @@
 """Checks that a provider's libraries define the symbols that the wheel takes from them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 from wheelsmith.binary.reading import exported_symbols, exported_versions
@@ -33,38 +34,37 @@ class _Exports(NamedTuple):
     versions: set[str]
 
 
-class _ExportsCache(dict[Binary | Candidate, _Exports]):
-    """Reads a library's exports when they are first looked up. Only the `wanted` symbols are kept, to save memory."""
-
-    def __init__(self, wanted: set[str]) -> None:
-        self._wanted = wanted
-
-    def __missing__(self, library: Binary | Candidate) -> _Exports:
-        label, blob = (library.label, library.blob) if isinstance(library, Binary) else (str(library), library.blob())
-        exports = self[library] = _Exports(set(), set(), exported_versions(label, blob))
-        for symbol in exported_symbols(label, blob):
-            exports.families.add(_family(symbol))
-            if symbol in self._wanted:
-                exports.symbols.add(symbol)
-        return exports
+def _read_exports(wanted: set[str], library: Binary | Candidate) -> _Exports:
+    """Only the `wanted` symbols are kept, to save memory."""
+    label, blob = (library.label, library.blob) if isinstance(library, Binary) else (str(library), library.blob())
+    exports = _Exports(set(), set(), exported_versions(label, blob))
+    for symbol in exported_symbols(label, blob):
+        exports.families.add(_family(symbol))
+        if symbol in wanted:
+            exports.symbols.add(symbol)
+    return exports
 
 
 def missing_symbols(graph: Graph, host_libraries: list[Candidate]) -> Iterator[MissingSymbol]:
     """Find what the providers lack. `host_libraries` are asked about symbols that would otherwise be blamed on one."""
     users = {binary: files for binary, needs in graph.needs.items() if (files := _provided_files(needs))}
-    exports = _ExportsCache({symbol for binary in users for symbol in _imported_symbols(binary)})
+    exports = cache(partial(_read_exports, {symbol for binary in users for symbol in _imported_symbols(binary)}))
     for binary, files in users.items():
         for library, version, symbols in binary.facts.imports.versioned:
             if file := files.get(library):
-                lacking = [symbol for symbol in symbols if symbol not in exports[file].symbols]
-                if lacking or version not in exports[file].versions:
+                lacking = [symbol for symbol in symbols if symbol not in exports(file).symbols]
+                if lacking or version not in exports(file).versions:
                     example = (lacking or symbols)[:1]
                     yield MissingSymbol(binary, "@".join([*example, version]), str(file))
         yield from _missing_unversioned(graph, binary, list(files.values()), host_libraries, exports)
 
 
 def _missing_unversioned(
-    graph: Graph, binary: Binary, files: list[Candidate], host_libraries: list[Candidate], exports: _ExportsCache
+    graph: Graph,
+    binary: Binary,
+    files: list[Candidate],
+    host_libraries: list[Candidate],
+    exports: Callable[..., _Exports],
 ) -> Iterator[MissingSymbol]:
     """Such a symbol names no library, so any that the process could hold may define it."""
     undefined = {symbol for symbol in binary.facts.imports.unversioned if not _PYTHON_API.match(symbol)}
@@ -72,10 +72,10 @@ def _missing_unversioned(
     libraries: list[Binary | Candidate] = [*files, *graph.needs, *host_libraries, *all_provided]
     for library in libraries:
         if undefined and library is not binary:
-            undefined -= exports[library].symbols
+            undefined -= exports(library).symbols
     if _loads_unread_libraries(graph, binary):
         # Then a symbol may be theirs, and only names of the provider's own kind can be held against it.
-        families = {family for file in files for family in exports[file].families}
+        families = {family for file in files for family in exports(file).families}
         undefined = {symbol for symbol in undefined if _family(symbol) in families}
     return (MissingSymbol(binary, symbol, files[0].place.label) for symbol in sorted(undefined))
 

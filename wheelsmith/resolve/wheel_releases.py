@@ -1,7 +1,7 @@
 """Which release of each stack one wheel is for."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from packaging.requirements import Requirement
 
@@ -9,6 +9,7 @@ from wheelsmith.binary.names import plain_name
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import STACK_OPTIONS
 from wheelsmith.resolve.choices import Choices
+from wheelsmith.resolve.sources import Sources
 from wheelsmith.vendors.model import Component, Stack
 from wheelsmith.vendors.releases import Release, read_release, requirement_on
 
@@ -16,16 +17,10 @@ from wheelsmith.vendors.releases import Release, read_release, requirement_on
 class WheelReleases:
     """Tells a release by the options, by the wheel's local label, or by the names that it needs, in that order.
 
-    For `auto`, the releases `on_offer` on this host come after the label. Without that function, `auto` says nothing.
+    For `auto`, the releases that the `sources` offer come after the label. Without sources, `auto` says nothing.
     """
 
-    def __init__(
-        self,
-        choices: Choices,
-        label: str,
-        needed: Iterable[str],
-        on_offer: Callable[[Stack], Iterable[Release]] | None,
-    ) -> None:
+    def __init__(self, choices: Choices, label: str, needed: Iterable[str], sources: Sources | None) -> None:
         self._choices, self._label = choices, label
         # The majors that have every one of the needed names.
         self._fitting: dict[Stack, set[int]] = {}
@@ -34,7 +29,7 @@ class WheelReleases:
                 self._fitting[component.stack] = self._fitting_majors(component.stack) & component.majors_of(library)
         self._settled = dict(choices.releases)
         for stack in choices.automatic:
-            candidates = filter(None, [self.labelled(stack), *on_offer(stack)]) if on_offer else ()
+            candidates = filter(None, [self.labelled(stack), *sources.releases_of(stack)]) if sources else ()
             if release := next((one for one in candidates if one.major in self._fitting_majors(stack)), None):
                 self._settled[stack] = release
 

@@ -57,10 +57,10 @@ def _doubtful_entries(paths: dict[str, str]) -> list[str]:
 
 def _with_edits(draft: Draft, binaries: dict[str, Facts], edits: dict[str, Edit], run: Run) -> Draft:
     names = [name for name, edit in edits.items() if edit.changes(binaries[name])]
-    blobs = run.map(lambda name: edited(name, draft.members[name].blob, edits[name]), names)
+    blobs = run.map_to_dict(lambda name: edited(name, draft.members[name].blob, edits[name]), names)
     changes = []
     for name in names:
         changes += linkage_changes(name, binaries[name].linkage, edits[name].linkage)
         if edits[name].clear_execstack:
             changes.append(Change(name, "stack", "executable", "not executable"))
-    return draft.with_blobs(dict(zip(names, blobs, strict=True))).with_changes(changes)
+    return draft.with_blobs(blobs).with_changes(changes)

@@ -21,8 +21,8 @@ def _digest(member: Member, run: Run) -> Digest:
 
 def _with_copies_hashed(draft: Draft, run: Run) -> Draft:
     unhashed = [copy.member for copy in draft.copies if draft.members[copy.member].digest is None]
-    hashed = run.map(lambda name: draft.members[name]._replace(digest=_digest(draft.members[name], run)), unhashed)
-    return draft.with_members(dict(zip(unhashed, hashed, strict=True)))
+    digests = run.map_to_dict(lambda name: _digest(draft.members[name], run), unhashed)
+    return draft.with_members({name: draft.members[name]._replace(digest=digests[name]) for name in unhashed})
 
 
 def _with_sbom(draft: Draft, run: Run) -> Draft:
@@ -38,9 +38,8 @@ def _with_sbom(draft: Draft, run: Run) -> Draft:
         elif member:
             components.append(sbom.with_hash(component, _digest(member, run).hex))
     for copy in draft.copies:
-        components.append(
-            sbom.component_for(copy.member, _digest(draft.members[copy.member], run).hex, copy.provenance)
-        )
+        sha256 = _digest(draft.members[copy.member], run).hex
+        components.append(sbom.component_for(copy.member, sha256, copy.provenance))
     if components == listed:
         return draft
     text = Memory(sbom.build_sbom(draft.name, components))

@@ -21,7 +21,6 @@ def strip(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
         platform = choose_platform(binaries, draft.name.tags.platform)
         native = [name for name, facts in binaries.items() if platform and is_built_for(platform, name, facts)]
         names = [name for name in native if not (binaries[name].is_static or stacks.is_unmodified(name))]
-        blobs = run.map(lambda name: stripped(name, draft.members[name].blob), names)
-        return draft.with_blobs(dict(zip(names, blobs, strict=True)))
+        return draft.with_blobs(run.map_to_dict(lambda name: stripped(name, draft.members[name].blob), names))
 
     return for_each(drafts, run, with_binaries_stripped)

@@ -22,14 +22,10 @@ class DataFile(NamedTuple):
     library: Binary
 
 
-class KernelData(NamedTuple):
+def find_kernel_data(
+    draft: Draft, placement: Placement, gfx: Sequence[str], sources: Sources
+) -> tuple[list[DataFile], list[str]]:
     """The files to copy, and warnings about targets for which some are lacking."""
-
-    files: list[DataFile]
-    warnings: list[str]
-
-
-def find_kernel_data(draft: Draft, placement: Placement, gfx: Sequence[str], sources: Sources) -> KernelData:
     files: dict[str, DataFile] = {}
     # The folders whose files are for particular targets, with the paths of those.
     specific: list[tuple[DataFolder, Collection[str]]] = []
@@ -46,7 +42,7 @@ def find_kernel_data(draft: Draft, placement: Placement, gfx: Sequence[str], sou
     warnings = [warning for target in gfx for warning in _check_target(target, specific)]
     if gfx and not specific and not any(need.provided for need in placement.graph.all_needs()):
         warnings.append("`--gfx` has no effect: no library that is copied has kernel data")
-    return KernelData(list(files.values()), warnings)
+    return list(files.values()), warnings
 
 
 def _files_in(folder: DataFolder, copy: Binary, sources: Sources) -> dict[str, Candidate]:

@@ -64,10 +64,11 @@ def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Ed
             ensure_loadable(binary.label, binary.facts)
         return blob
 
-    moved = {binary.label: name for binary, name in placement.members.items() if _is_moved(binary, name)}
+    moved = {own.label: name for own in placement.suppliers.own if (name := placement.members[own]) != own.label}
     draft = draft.without(*moved).with_changes(Change(old, "moved to", None, new) for old, new in moved.items())
     members: dict[str, Member] = {}
-    for (binary, name), blob in zip(placement.members.items(), run.map(final_blob, placement.binaries), strict=True):
+    for binary, blob in run.map_to_dict(final_blob, placement.binaries).items():
+        name = placement.members[binary]
         if not binary.source and name == binary.label:
             members[name] = draft.members[name].holding(blob)
         elif name in members or draft.member_at(name):
@@ -76,10 +77,6 @@ def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Ed
         else:
             members[name] = Member(binary.blob, EXECUTABLE, None, binary.digest).holding(blob)
     return _with_forwarders(_with_edits_noted(draft.with_members(members), placement, edits), placement)
-
-
-def _is_moved(binary: Binary, member: str) -> bool:
-    return binary.source is None and member != binary.label
 
 
 def _with_edits_noted(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit]) -> Draft:

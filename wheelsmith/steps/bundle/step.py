@@ -61,7 +61,7 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     if platform is None:
         return draft
     own = own_binaries(draft.members, binaries, platform)
-    suppliers = Suppliers(shared.choices, platform, own, draft.name, draft.metadata, sources)
+    suppliers = Suppliers(shared.choices, platform, own, draft, sources)
 
     # Who supplies each library?
     graph = _resolve(suppliers, shared, run)
@@ -72,11 +72,11 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     # What must change in each binary?
     cleared = select_execstacks_to_clear(placement, options.clear_execstack, shared.globs)
     edits = plan_edits(placement, routes, cleared, sources.toolkits)
-    kernel_data = find_kernel_data(draft, placement, shared.gfx, sources)
+    data_files, data_warnings = find_kernel_data(draft, placement, shared.gfx, sources)
 
     draft = with_launchers(with_libraries(draft, placement, edits, options.strip, run), placement)
-    draft = with_requirements(draft.with_warnings(kernel_data.warnings), routes)
-    draft = with_provenance(draft, placement, kernel_data.files, run)
+    draft = with_requirements(draft.with_warnings(data_warnings), routes)
+    draft = with_provenance(draft, placement, data_files, run)
     return advice.with_advice(draft, placement, edits, foreign=binaries.keys() - {binary.label for binary in own})
 
 
