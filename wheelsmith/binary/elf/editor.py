@@ -24,14 +24,9 @@ class _Strings:
     def index(self, text: str) -> int:
         wanted = encode(text)
         if wanted not in self._indexes:
-            self._indexes[wanted] = self._as_suffix(wanted) or self._append(wanted)
+            as_suffix = (at + len(known) - len(wanted) for at, known in self._known.items() if known.endswith(wanted))
+            self._indexes[wanted] = next(as_suffix, None) or self._append(wanted)
         return self._indexes[wanted]
-
-    def _as_suffix(self, wanted: bytes) -> int | None:
-        for index, text in self._known.items():
-            if text.endswith(wanted):
-                return index + len(text) - len(wanted)
-        return None
 
     def _append(self, wanted: bytes) -> int:
         self.added += wanted + b"\0"
@@ -50,9 +45,8 @@ def plan_edit(reader: Reader, edit: Edit) -> Rope:
     for offset, need, _ in image.version_needs:
         library = need_files[need.file]
         if library in edit.renamed:
-            layout.overwrite(
-                offset, image.formats.verneed.pack(need._replace(file=strings.index(edit.renamed[library])))
-            )
+            renamed = need._replace(file=strings.index(edit.renamed[library]))
+            layout.overwrite(offset, image.formats.verneed.pack(renamed))
         elif library in old.needed and library not in edit.linkage.needed:
             raise ElfError(f"it needs symbol versions of `{library}`, which therefore cannot be dropped")
     if edit.linkage != old:
@@ -81,6 +75,5 @@ def _dynamic_entries(image: Image, linkage: Linkage, strings: _Strings) -> list[
     for tag, path in ((elf.DT_RPATH, linkage.rpath), (elf.DT_RUNPATH, linkage.runpath)):
         if path is not None:
             names.append((tag, ":".join(path)))
-    replaced = (elf.DT_NEEDED, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH)
-    kept = [entry for entry in image.dynamic if entry.tag not in replaced]
+    kept = [entry for entry in image.dynamic if entry.tag not in elf.NAME_TAGS]
     return [Dynamic(tag, strings.index(text)) for tag, text in names] + kept

@@ -34,7 +34,6 @@ _ARCHITECTURES = {
 _NT_GNU_PROPERTY, _X86_ISA_NEEDED = 5, 0xC0008002
 _ARM_EABI_VERSION, _ARM_EABI_5, _ARM_SOFT_FLOAT = 0xFF000000, 0x05000000, 0x200
 _LONGEST_NOTES = 1 << 16
-_NAME_TAGS = (elf.DT_NEEDED, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH)
 
 
 def read_facts(reader: Reader) -> Facts | None:
@@ -92,12 +91,12 @@ def _is_soft_float(image: Image) -> bool:
 
 def dynamic_names(image: Image) -> dict[int, str]:
     """The names that the dynamic section refers to, by their offset in the string table."""
-    return image.strings(entry.val for entry in image.dynamic if entry.tag in _NAME_TAGS)
+    return image.strings(entry.val for entry in image.dynamic if entry.tag in elf.NAME_TAGS)
 
 
 def read_linkage(image: Image) -> Linkage:
     names = dynamic_names(image)
-    soname, rpath, runpath = (names[image.tags[tag]] if tag in image.tags else None for tag in _NAME_TAGS[1:])
+    soname, rpath, runpath = (names[image.tags[tag]] if tag in image.tags else None for tag in elf.NAME_TAGS[1:])
     needed = tuple(names[entry.val] for entry in image.dynamic if entry.tag == elf.DT_NEEDED)
     return Linkage(soname, needed, _split(rpath), _split(runpath))
 

@@ -12,12 +12,7 @@ from wheelsmith.binary.elf.records import SMALLEST_PAGE, Segment, align_up
 from wheelsmith.binary.model import Fault
 
 # The tags whose value is an address that the loader reads at.
-_ADDRESS_TAGS = frozenset(
-    {
-        elf.DT_HASH, elf.DT_GNU_HASH, elf.DT_SYMTAB, elf.DT_STRTAB, elf.DT_VERSYM, elf.DT_VERDEF, elf.DT_VERNEED,
-        elf.DT_RELA, elf.DT_REL, elf.DT_RELR, elf.DT_JMPREL,
-    }
-)  # fmt: skip
+_ADDRESS_TAGS = elf.TABLE_TAGS | {elf.DT_RELA, elf.DT_REL, elf.DT_RELR, elf.DT_JMPREL}
 _READ_ONLY_DYNAMIC = (elf.EM_MIPS, elf.EM_RISCV)
 _OSABI, _OSABI_GNU = 7, 3
 
@@ -58,9 +53,8 @@ def _load_at(image: Image, address: int, size: int) -> Segment | None:
     """The segment that fills these addresses from the file. One with no bss maps the whole of its last page."""
     for load in reversed(image.loads):
         end = load.vaddr + load.filesz
-        if load.vaddr <= address and address + size <= (
-            end if load.memsz > load.filesz else align_up(end, SMALLEST_PAGE)
-        ):
+        mapped_end = end if load.memsz > load.filesz else align_up(end, SMALLEST_PAGE)
+        if load.vaddr <= address and address + size <= mapped_end:
             return load
     return None
 

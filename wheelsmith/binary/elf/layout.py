@@ -7,24 +7,12 @@ move. docs/architecture.md has the reasons for each rule.
 
 from wheelsmith.binary.elf import records as elf
 from wheelsmith.binary.elf.image import Image
-from wheelsmith.binary.elf.records import Dynamic, Section, Segment, align_up
-from wheelsmith.binary.elf.unloaded import (
-    Block,
-    append_block,
-    append_section_table,
-    block_of,
-    loaded_blocks,
-    merged,
-    refuse_payload,
-)
+from wheelsmith.binary.elf.records import Block, Dynamic, Section, Segment, align_up
+from wheelsmith.binary.elf.unloaded import append_block, append_section_table, loaded_blocks, merged, refuse_payload
 from wheelsmith.blob import Rope
 from wheelsmith.errors import ElfError
 from wheelsmith.limits import MIB
 
-# Tables that only a dynamic tag points at.
-_TABLE_TAGS = frozenset(
-    {elf.DT_HASH, elf.DT_GNU_HASH, elf.DT_SYMTAB, elf.DT_STRTAB, elf.DT_VERSYM, elf.DT_VERDEF, elf.DT_VERNEED}
-)
 # Contents that only a program header points at.
 _NOTE_SEGMENTS = (elf.PT_INTERP, elf.PT_NOTE, elf.PT_GNU_PROPERTY)
 # Its value counts from its own place in the dynamic section.
@@ -249,13 +237,13 @@ class Layout:
         if holder is None or end > holder.end:
             return None
         notes = [Block(one.offset, one.end, one.align) for one in image.segments if one.type in _NOTE_SEGMENTS]
-        tables = {entry.val for entry in image.dynamic if entry.tag in _TABLE_TAGS}
+        tables = {entry.val for entry in image.dynamic if entry.tag in elf.TABLE_TAGS}
         blocks = [block for block in notes if block.start < end and block.end > start]
         for section in image.sections:
             if section.offset >= end or section.end <= max(start, section.offset):
                 continue
             if section.is_loaded and section.addr in tables:
-                blocks.append(block_of(section))
+                blocks.append(section.block)
             elif not any(note.holds(section.offset, section.size) for note in notes):
                 return None
         blocks = merged(blocks)
@@ -287,7 +275,7 @@ class Layout:
                 )
         addresses = {
             tag: offset + distance + self._address_shift
-            for tag in _TABLE_TAGS & image.tags.keys()
+            for tag in elf.TABLE_TAGS & image.tags.keys()
             if block.holds(offset := image.offset_of(image.tags[tag]), 1)
         }
         self.dynamic = [Dynamic(tag, addresses.get(tag, val)) for tag, val in self.dynamic]
@@ -314,7 +302,7 @@ class Layout:
             if not section.is_loaded and section.end > loaded_end and index != image.names_index
         ]
         if following:
-            starts, ends, alignments = zip(*(block_of(image.sections[index]) for index in following), strict=True)
+            starts, ends, alignments = zip(*(image.sections[index].block for index in following), strict=True)
             distance = append_block(self._output, image, Block(min(starts), max(ends), max(alignments)))
             for index in following:
                 self._sections[index] = image.sections[index]._replace(offset=image.sections[index].offset + distance)

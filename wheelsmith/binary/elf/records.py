@@ -16,17 +16,31 @@ PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 1, 2, 3, 4, 6
 PT_GNU_EH_FRAME, PT_GNU_STACK, PT_GNU_PROPERTY = 0x6474E550, 0x6474E551, 0x6474E553
 PF_X, PF_W, PF_R = 1, 2, 4
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_HASH, SHT_DYNAMIC = 0, 1, 2, 3, 4, 5, 6
-SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 7, 8, 9, 11
-SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_INFO_LINK = 1, 2, 4, 0x40
+SHT_NOBITS, SHT_REL, SHT_DYNSYM = 8, 9, 11
+SHF_WRITE, SHF_ALLOC, SHF_INFO_LINK = 1, 2, 0x40
 SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
 DT_NULL, DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_STRSZ, DT_SYMENT = 0, 1, 4, 5, 6, 7, 10, 11
 DT_SONAME, DT_RPATH, DT_REL, DT_DEBUG, DT_JMPREL, DT_RUNPATH, DT_RELR = 14, 15, 17, 21, 23, 29, 36
 DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
-DT_VERDEF, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFC, 0x6FFFFFFE, 0x6FFFFFFF
+DT_VERDEF, DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 DF_1_PIE = 0x08000000
 EM_386, EM_MIPS, EM_PPC64, EM_S390, EM_ARM, EM_X86_64 = 3, 8, 21, 22, 40, 62
 EM_AARCH64, EM_RISCV, EM_LOONGARCH = 183, 243, 258
 SMALLEST_PAGE = 4096
+# The tags whose value is a string, and those that alone point at a table.
+NAME_TAGS = (DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH)
+TABLE_TAGS = frozenset({DT_HASH, DT_GNU_HASH, DT_SYMTAB, DT_STRTAB, DT_VERSYM, DT_VERDEF, DT_VERNEED})
+
+
+class Block(NamedTuple):
+    """Bytes of the file that move together."""
+
+    start: int
+    end: int
+    alignment: int
+
+    def holds(self, offset: int, size: int) -> bool:
+        return size > 0 and self.start <= offset and offset + size <= self.end
 
 
 class FileHeader(NamedTuple):
@@ -88,6 +102,10 @@ class Section(NamedTuple):
     @property
     def is_loaded(self) -> bool:
         return bool(self.flags & SHF_ALLOC)
+
+    @property
+    def block(self) -> Block:
+        return Block(self.offset, self.end, self.addralign)
 
 
 class Dynamic(NamedTuple):

@@ -4,17 +4,9 @@ from bisect import bisect_right
 
 from wheelsmith.binary.elf import records as elf
 from wheelsmith.binary.elf.image import Image, encode
-from wheelsmith.binary.elf.records import Section
+from wheelsmith.binary.elf.records import Block, Section
 from wheelsmith.binary.elf.symbols import last_section_with_exports
-from wheelsmith.binary.elf.unloaded import (
-    Block,
-    append_block,
-    append_section_table,
-    block_of,
-    loaded_blocks,
-    merged,
-    refuse_payload,
-)
+from wheelsmith.binary.elf.unloaded import append_block, append_section_table, loaded_blocks, merged, refuse_payload
 from wheelsmith.blob import Reader, Rope
 from wheelsmith.errors import ElfError
 
@@ -47,14 +39,8 @@ def plan_strip(reader: Reader) -> Rope:
     refuse_payload(image)
     output = Rope()
     loaded = _append_loaded(output, image)
-    kept = [
-        block_of(section)
-        for index, section in enumerate(image.sections)
-        if not section.is_loaded
-        and section.end > section.offset
-        and index not in dropped
-        and index != image.names_index
-    ]
+    staying = (one for index, one in enumerate(image.sections) if index not in dropped and index != image.names_index)
+    kept = [section.block for section in staying if not section.is_loaded and section.end > section.offset]
     unloaded = _Shifts({block.start: append_block(output, image, block) for block in merged(kept)})
 
     numbers = _new_numbers(image, dropped)

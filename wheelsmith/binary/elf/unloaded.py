@@ -5,32 +5,16 @@ patchelf expect it.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from wheelsmith.binary.elf import records as elf
 from wheelsmith.binary.elf.image import Image
-from wheelsmith.binary.elf.records import FileHeader, Section
+from wheelsmith.binary.elf.records import Block, FileHeader, Section
 from wheelsmith.blob import Rope
 from wheelsmith.errors import ElfError
 from wheelsmith.limits import MIB
 
 # What linkers and patchelf pad with.
 _FILLER = b"\0XZ"
-
-
-class Block(NamedTuple):
-    """Bytes of the file that move together."""
-
-    start: int
-    end: int
-    alignment: int
-
-    def holds(self, offset: int, size: int) -> bool:
-        return size > 0 and self.start <= offset and offset + size <= self.end
-
-
-def block_of(section: Section) -> Block:
-    return Block(section.offset, section.end, section.addralign)
 
 
 def merged(blocks: Iterable[Block]) -> list[Block]:
@@ -49,7 +33,7 @@ def loaded_blocks(image: Image) -> list[Block]:
     headers = image.program_headers
     blocks = [Block(0, image.formats.header.size, 1), Block(headers.start, headers.stop, 1)]
     blocks += [Block(segment.offset, segment.end, 1) for segment in image.segments if segment.filesz]
-    blocks += [block_of(section) for section in image.sections if section.is_loaded and section.end > section.offset]
+    blocks += [section.block for section in image.sections if section.is_loaded and section.end > section.offset]
     if any(block.end > image.reader.size for block in blocks):
         raise ElfError("it is truncated: a segment lies past the end of the file")
     return merged(blocks)
