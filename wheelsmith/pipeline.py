@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,18 +10,7 @@ from wheelsmith.errors import OptionError, UsageError, failing_as
 from wheelsmith.options.commands import BundleOptions, EditOptions, RetagOptions, WriteOptions
 from wheelsmith.results import CopiedFile, WriteResult
 from wheelsmith.run import Run
-from wheelsmith.steps import (
-    bundle,
-    files,
-    identity,
-    metadata,
-    relink,
-    retag,
-    sbom,
-    strip,
-    valid_metadata,
-    version_files,
-)
+from wheelsmith.steps import bundle, files, identity, metadata, relink, retag, sbom, strip, version_files
 from wheelsmith.wheel.changes import header_changes, tag_changes
 from wheelsmith.wheel.draft import Copy, Draft, Drafts, draft_of, for_each
 from wheelsmith.wheel.reader import open_wheel
@@ -51,7 +41,7 @@ STEPS = (
     Step(BundleOptions, bundle.bundle),
     # The SBOM holds hashes, so every step that changes a member's bytes comes before it.
     Step(WriteOptions, sbom.update_sbom),
-    Step(WriteOptions, valid_metadata.keep_metadata_valid),
+    Step(WriteOptions, metadata.keep_metadata_valid),
 )
 
 
@@ -113,7 +103,7 @@ def _ensure_distinct_outputs(drafts: Drafts, inputs: Sequence[Path], options: Wr
 
 
 def _write_all(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions, writer: WheelWriter) -> None:
-    with Staging() as staging:
+    with closing(Staging()) as staging:
         for draft in drafts:
             output = _output_path(draft, options)
             with failing_as(f"Cannot write `{output}`"):

@@ -15,8 +15,7 @@ import typer
 
 from wheelsmith import api
 from wheelsmith.cli import report
-from wheelsmith.cli.help import GroupedCommand
-from wheelsmith.cli.parameters import arguments_class
+from wheelsmith.cli.parameters import GroupedCommand, arguments_class
 from wheelsmith.cli.progress import ProgressBar
 from wheelsmith.cli.terminal import Terminal
 from wheelsmith.errors import FileError, UsageError, WheelsmithError

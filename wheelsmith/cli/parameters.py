@@ -1,10 +1,11 @@
-"""Turns a command's declared options into the class of arguments that typer fills in."""
+"""Turns a command's declared options into the class of arguments that typer fills in, and into `--help`."""
 
 from collections.abc import Iterator
 from dataclasses import make_dataclass
 from typing import Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from wheelsmith.options.commands import COMMANDS, GENERAL, GROUPS
 from wheelsmith.options.kinds import NUMBER, SWITCH, Option, declared
@@ -53,3 +54,26 @@ def _parameter(option: Option) -> _Parameter:
 def _display_switch(name: str, text: str, *flags: str) -> _Parameter:
     """A switch that only the command line has."""
     return name, bool, typer.Option(False, *flags, help=text, rich_help_panel=GENERAL)
+
+
+class GroupedCommand(TyperCommand):
+    """Lists the options by their groups, and the examples one on a line.
+
+    typer's own help shows Python's types, and cuts long flags short on an 80-column terminal.
+    """
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for option in self.get_params(ctx):
+            if option.param_type_name == "option":
+                flags = ", ".join(sorted(option.opts, key=len))
+                row = f"{flags} {option.metavar or ''}".strip(), getattr(option, "help", None) or ""
+                group = option.rich_help_panel if isinstance(option, TyperOption) else None
+                groups.setdefault(group or GENERAL, []).append(row)
+        for title, rows in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Examples"):
+            formatter.write("".join(f"  {line}\n" for line in (self.epilog or "").splitlines()))

@@ -1,22 +1,27 @@
-"""Edits the requirements and the other fields of METADATA."""
+"""Edits the requirements and the other fields of METADATA, and keeps it valid."""
 
 import re
 from fnmatch import fnmatchcase
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
 
 from wheelsmith.errors import OptionError, did_you_mean
 from wheelsmith.options.commands import WriteOptions
 from wheelsmith.options.globs import split_pair
+from wheelsmith.results import Change
 from wheelsmith.run import Run
 from wheelsmith.steps.identity import name_of
 from wheelsmith.wheel import core_metadata, requirements
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
 from wheelsmith.wheel.headers import FIELD_NAME, Headers
 from wheelsmith.wheel.name import PROJECT_NAME, WheelName, canonical, parse_version
+from wheelsmith.wheel.paths import escapes, tidied
 
 _OWN_OPTION = {"name": "--name", "version": "--version", "requires-dist": "--requires` or `--drop-requires"}
 _EXACT_PIN = re.compile(r"(===?\s*)([0-9vV][\w.!+-]*)(?![\w.!+*-])")
+# Installers read these from `.dist-info`, so they stay there even if they are declared as licence files.
+_FIXED = ("METADATA", "WHEEL", "entry_points.txt")
 
 # A wheel's identity before and after this run.
 _Rename = tuple[WheelName, WheelName]
@@ -127,3 +132,56 @@ def _field_name(text: str) -> str:
     if option := _OWN_OPTION.get(name.lower()):
         raise OptionError(f"`{name}` has an option of its own", hint=f"Use `{option}`")
     return name
+
+
+def keep_metadata_valid(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts:
+    """The step: raise the Metadata-Version as far as the new fields need, and refuse what that does not mend."""
+
+    def validated(draft: Draft) -> Draft:
+        written = {field.name.lower() for field in set(draft.metadata.fields) - set(draft.original.metadata.fields)}
+        draft = _with_version_raised(draft, written)
+        # Names, versions and requirements were checked where they were given, so only other fields need `packaging`.
+        if faults := _new_faults(draft, written, check_fields=bool(options.set_field or options.drop_field)):
+            hint = "Mend the value, or remove what contradicts it with `--drop-field`"
+            raise OptionError("the metadata would be invalid, and PyPI would refuse it", *faults, hint=hint)
+        return draft
+
+    return for_each(drafts, run, validated)
+
+
+def _with_version_raised(draft: Draft, written: set[str]) -> Draft:
+    old = draft.original.metadata
+    needed = max((Version(core_metadata.FIELDS.get(field, "1.0")) for field in written), default=Version("1.0"))
+    if "metadata-version" not in written and needed > core_metadata.declared_version(old):
+        draft = draft._replace(metadata=draft.metadata.with_values("Metadata-Version", [str(needed)]))
+    if core_metadata.has_licences_folder(draft.metadata) and not core_metadata.has_licences_folder(old):
+        return _with_licences_moved(draft)
+    return draft
+
+
+def _new_faults(draft: Draft, written: set[str], check_fields: bool) -> list[str]:
+    """The faults that the input did not have. Those that it had are let through, to be mended one at a time."""
+    if "description" in written and draft.metadata.body.strip():
+        return ["the description is the body of METADATA, so it cannot be a field as well"]
+    original = draft.original
+    had = core_metadata.licence_faults(original.metadata, draft.dist_info, original.members)
+    has = core_metadata.licence_faults(draft.metadata, draft.dist_info, draft.members)
+    faults = [text for text in has if text not in had]
+    if check_fields:
+        forgiven = core_metadata.field_faults(original.metadata).keys() - written
+        faults += [text for field, text in core_metadata.field_faults(draft.metadata).items() if field not in forgiven]
+    return faults
+
+
+def _with_licences_moved(draft: Draft) -> Draft:
+    """Move licence files to `licenses/`. Older back ends put them straight in `.dist-info`, most without folders."""
+    moved, changes = {}, []
+    for file in draft.metadata.values("License-File"):
+        places = (f"license_files/{file}", file, file.rpartition("/")[2])
+        candidates = (f"{draft.dist_info}/{place}" for place in places if place not in _FIXED)
+        old = next((name for name in candidates if name in draft.members), None)
+        new = f"{draft.dist_info}/licenses/{file}"
+        if old and new not in draft.members and tidied(file) == file and not escapes(file):
+            moved[new] = draft.members[old]
+            changes.append(Change(old, "moved to", None, f"licenses/{file}"))
+    return draft.without(*(change.member for change in changes)).with_members(moved).with_changes(changes)

@@ -100,3 +100,11 @@ def parse_headers(data: bytes) -> Headers:
         limits.enforce("the number of metadata fields", len(fields), limits.HEADER_FIELDS)
     unterminated = bool(fields) and data[position - 1] not in b"\r\n"
     return Headers(tuple(fields), data[position:], newline, unterminated)
+
+
+def parse_wheel_file(data: bytes) -> Headers:
+    headers = parse_headers(data)
+    if not headers.body.strip():
+        return headers
+    # Some tools append fields after the blank line that ends the headers.
+    return parse_headers(b"".join(re.findall(rb"[^\r\n]+(?:\r\n|\r|\n|\Z)", data)))

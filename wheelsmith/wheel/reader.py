@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from wheelsmith import limits
 from wheelsmith.blob import Blob, DiskFile
 from wheelsmith.errors import InvalidWheelError
-from wheelsmith.wheel.headers import Headers, parse_headers
+from wheelsmith.wheel.headers import Headers, parse_headers, parse_wheel_file
 from wheelsmith.wheel.name import (
     BUILD_TAG,
     PROJECT_NAME,
@@ -18,7 +18,6 @@ from wheelsmith.wheel.name import (
     parse_version,
 )
 from wheelsmith.wheel.paths import escapes, tidied
-from wheelsmith.wheel.wheel_file import parse_wheel_file
 from wheelsmith.zip.entry import Entry
 from wheelsmith.zip.reader import read_entries
 

@@ -1,7 +1,7 @@
 """Requires-Dist lines, edited one at a time."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -46,20 +46,18 @@ def pinned_to_local_versions(metadata: Headers) -> list[str]:
     return [line for line in metadata.values(FIELD) if re.search(r"==\s*[\w.!]+\+", line.partition(";")[0])]
 
 
-def rewritten(metadata: Headers, project: str, rewrite: Callable[[str], str]) -> Headers:
-    return metadata.rewritten(FIELD, lambda line: rewrite(line) if project_of(line) == canonical(project) else line)
-
-
 def pinned(metadata: Headers, project: str, version: str) -> Headers:
     """Pin each requirement on a project, keeping its extras and marker; add one if there is none."""
 
     def pin(line: str) -> str:
+        if project_of(line) != canonical(project):
+            return line
         start, marker = _NAME_AND_EXTRAS.match(line), marker_of(line)
         return f"{start[0] if start else project}=={version}" + (f"; {marker}" if marker else "")
 
     if canonical(project) not in map(project_of, metadata.values(FIELD)):
         return metadata.added(FIELD, f"{project}=={version}")
-    return rewritten(metadata, project, pin)
+    return metadata.rewritten(FIELD, pin)
 
 
 def with_requirements(metadata: Headers, lines: Iterable[str]) -> Headers:

@@ -7,9 +7,10 @@ from wheelsmith.blob import Memory
 from wheelsmith.errors import InvalidWheelError
 from wheelsmith.wheel import sbom
 from wheelsmith.wheel.draft import Draft, Member
+from wheelsmith.wheel.headers import Headers
+from wheelsmith.wheel.name import WheelName
 from wheelsmith.wheel.paths import find_clash
 from wheelsmith.wheel.reader import read_text
-from wheelsmith.wheel.wheel_file import describing
 from wheelsmith.zip.entry import Entry
 from wheelsmith.zip.lint import REFUSED_IN_NAMES
 from wheelsmith.zip.records import MAX16
@@ -51,7 +52,7 @@ def _with_true_texts(draft: Draft) -> Draft:
     """Write METADATA and WHEEL, and make each SBOM name the wheel as it is now called."""
     texts = {
         f"{draft.dist_info}/METADATA": draft.metadata.to_bytes(),
-        f"{draft.dist_info}/WHEEL": describing(draft.wheel_file, draft.name).to_bytes(),
+        f"{draft.dist_info}/WHEEL": _describing(draft.wheel_file, draft.name).to_bytes(),
     }
     if draft.name.filename != draft.original.name.filename:
         folder = f"{draft.dist_info}/sboms/"
@@ -63,6 +64,15 @@ def _with_true_texts(draft: Draft) -> Draft:
         # Even unchanged, these were just read whole, so `--no-verify` need not take RECORD's word for them.
         members[name] = old._replace(blob=old.blob if old.blob.read_all() == text else Memory(text), digest=None)
     return draft.with_members(members)
+
+
+def _describing(headers: Headers, name: WheelName) -> Headers:
+    """Make WHEEL's tags agree with the file name, leaving lines alone that do already."""
+    tags = name.tags.expanded()
+    if sorted(headers.values("Tag")) != tags:
+        headers = headers.with_values("Tag", tags)
+    headers = headers.with_values("Root-Is-Purelib", headers.values("Root-Is-Purelib")[:1])
+    return headers.with_values("Build", [name.build] if name.build else [])
 
 
 def _ensure_installable(members: dict[str, Member]) -> None:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
 from wheelsmith.errors import FileError
 
@@ -14,15 +13,12 @@ def _temporary_beside(path: Path) -> Path:
 
 
 class Staging:
-    """Temporary files beside the outputs. Whatever is not committed is removed when the `with` block ends."""
+    """Temporary files beside the outputs. Whatever is not committed is removed by `close`."""
 
     def __init__(self) -> None:
         self._staged: dict[Path, Path] = {}
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         for temporary in self._staged.values():
             with suppress(OSError):
                 temporary.unlink()
