@@ -1,7 +1,6 @@
 """`inspect` as text."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from wheelsmith.binary.names import may_be_library
 from wheelsmith.cli.terminal import Terminal, counted, shortened
@@ -18,12 +17,8 @@ _RELATIONS = {"needed": "", "dlopen": "dlopen, ", "optional": "optional dlopen, 
 _MOST_ROOTS, _MOST_BARS, _DEEPEST = 25, 8, 12
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
-
-class _Bar(NamedTuple):
-    """A row of a bar chart."""
-
-    label: str
-    size: int
+# A row of a bar chart: its label and its size.
+_Bar = tuple[str, int]
 
 
 def show(out: Terminal, result: Inspection, verbose: bool) -> None:
@@ -51,21 +46,21 @@ def show(out: Terminal, result: Inspection, verbose: bool) -> None:
         bars = list(map(_share_bar, result.sizes[:shown]))
         if rest := result.sizes[shown:]:
             files = counted(sum(share.files for share in rest), "other file")
-            bars.append(_Bar(files, sum(share.compressed_size for share in rest)))
+            bars.append((files, sum(share.compressed_size for share in rest)))
         _bars(out, bars)
 
 
 def _target_bar(target: GpuTarget) -> _Bar:
-    return _Bar(f"{target.name} (PTX)" if target.name.startswith("compute") else target.name, target.size)
+    return f"{target.name} (PTX)" if target.name.startswith("compute") else target.name, target.size
 
 
 def _share_bar(share: SizeShare) -> _Bar:
-    return _Bar(f"{share.name} ({share.files:,} files)" if share.files > 1 else share.name, share.compressed_size)
+    return f"{share.name} ({share.files:,} files)" if share.files > 1 else share.name, share.compressed_size
 
 
 def _bars(out: Terminal, bars: list[_Bar]) -> None:
-    total, largest = sum(bar.size for bar in bars) or 1, max(bar.size for bar in bars) or 1
-    label_width = min(max(len(bar.label) for bar in bars), out.width // 2)
+    total, largest = sum(size for _, size in bars) or 1, max(size for _, size in bars) or 1
+    label_width = min(max(len(label) for label, _ in bars), out.width // 2)
     room = max(min(out.width - label_width - 22, 40), 4)
     for label, size in bars:
         full, part = divmod(round(8 * room * size / largest), 8)

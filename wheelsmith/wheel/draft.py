@@ -131,7 +131,7 @@ def draft_of(scan: Scan) -> Draft:
         for name, entry in wheel.entries.items()
     }
     members.pop(wheel.record_path, None)
-    warnings = [f"{fault.text}: mended" for fault in scan.record_faults]
+    warnings = [f"{text}: mended" for _, text in scan.record_faults]
     outcomes = {"tags": "the file name wins", "folder": "renamed"}
     warnings += [f"{text}: {outcomes[about]}" for about, text in wheel.disagreements if about in outcomes]
     for signature in SIGNATURES:

@@ -22,22 +22,18 @@ _BATCH_BYTES = 8 * limits.MIB
 _STRONG_HASHES = frozenset({"sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"})
 
 
-class RecordFault(NamedTuple):
-    """Something that RECORD has wrong about a member."""
-
-    member: str
-    text: str
-
-
 class Scan(NamedTuple):
-    """What the pass found, by member. Without verifying, `digests` holds what RECORD claims."""
+    """What the pass found, by member. Without verifying, `digests` holds what RECORD claims.
+
+    Each of the `record_faults` is a member and a sentence about it.
+    """
 
     wheel: Wheel
     digests: dict[str, Digest]
     binaries: dict[str, Facts]
     gpu_code: dict[str, dict[str, int]]
     damaged: dict[str, InvalidWheelError | ElfError]
-    record_faults: tuple[RecordFault, ...]
+    record_faults: tuple[tuple[str, str], ...]
 
     def ensure_undamaged(self) -> None:
         if self.damaged:
@@ -136,10 +132,11 @@ def _read_record(scan: Scan) -> Record:
     return parse_record(read_text(path, entries[path], limits.RECORD_BYTES))
 
 
-def _record_faults(scan: Scan, record: Record) -> Iterator[RecordFault]:
+def _record_faults(scan: Scan, record: Record) -> Iterator[tuple[str, str]]:
+    """Each member that RECORD has something wrong about, and what that is."""
     wheel = scan.wheel
     if wheel.record_path not in wheel.entries:
-        yield RecordFault(wheel.record_path, "RECORD is missing")
+        yield wheel.record_path, "RECORD is missing"
     if wheel.record_path not in scan.digests:
         return
     unlisted = {wheel.record_path, *(f"{wheel.dist_info}/{name}" for name in SIGNATURES)}
@@ -148,14 +145,14 @@ def _record_faults(scan: Scan, record: Record) -> Iterator[RecordFault]:
         if row == ("sha256=" + sha256, str(size)) or name in unlisted:
             continue
         if row is None:
-            yield RecordFault(name, f"RECORD does not list `{name}`")
+            yield name, f"RECORD does not list `{name}`"
         elif row[1] not in ("", str(size)):
-            yield RecordFault(name, f"RECORD has a wrong size for `{name}`")
+            yield name, f"RECORD has a wrong size for `{name}`"
         elif not _has_hash(wheel.entries[name], row[0], sha256):
-            yield RecordFault(name, f"RECORD has a wrong hash for `{name}`")
+            yield name, f"RECORD has a wrong hash for `{name}`"
     for name in record.keys() - wheel.entries.keys():
         if not name.endswith("/"):
-            yield RecordFault(name, f"RECORD lists `{name}`, which the wheel does not hold")
+            yield name, f"RECORD lists `{name}`, which the wheel does not hold"
 
 
 def _has_hash(entry: Entry, claimed: str, sha256: str) -> bool:

@@ -41,8 +41,7 @@ class ZipWriter:
     def begin(self, header: Header, packed_size: int | None = None) -> None:
         """Start a member. Without `packed_size`, `end` must follow its data."""
         self._header_offset = self.offset
-        local = self._headers(header, packed_size or 0, complete=packed_size is not None)
-        self.write(local)
+        self.write(self._headers(header, packed_size or 0, complete=packed_size is not None))
         self._payload_offset = self.offset
 
     def end(self, header: Header) -> range:

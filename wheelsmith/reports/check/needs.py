@@ -12,7 +12,7 @@ from wheelsmith.reports.check.findings import finding
 from wheelsmith.resolve.installed import Installed
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.resolve.symbols import missing_symbols
-from wheelsmith.results import Finding, Relation
+from wheelsmith.results import Finding
 from wheelsmith.wheel.name import canonical
 from wheelsmith.wheel.scan import Scan
 from wheelsmith.wheel.scheme import SITE
@@ -37,11 +37,6 @@ def _who(binaries: list[Binary]) -> str:
     return f"`{binaries[0].label}`" + (f" and {len(binaries) - 1} more" if len(binaries) > 1 else "")
 
 
-def _verb(relation: Relation, binaries: list[Binary]) -> str:
-    verb = "need" if relation == "needed" else "open"
-    return f"{verb}s" if len(binaries) == 1 else verb
-
-
 def _unsupplied(installed: Installed) -> Iterator[Finding]:
     needers: dict[tuple[Need, str | None], list[Binary]] = {}
     for binary, need in installed.graph.edges():
@@ -51,8 +46,9 @@ def _unsupplied(installed: Installed) -> Iterator[Finding]:
         code, why = _MISSING[need.relation], need.why
         if provider:
             code, why = "unverified-library", f"only {provider}, which it requires, can have it"
-        message = f"{_who(binaries)} {_verb(need.relation, binaries)} `{need.name}`, and {why}"
-        yield finding(code, message, binaries[0].label)
+        verb = "need" if need.relation == "needed" else "open"
+        ending = "s" if len(binaries) == 1 else ""
+        yield finding(code, f"{_who(binaries)} {verb}{ending} `{need.name}`, and {why}", binaries[0].label)
 
 
 def _likely_provider(binary: Binary, need: Need, suppliers: Suppliers) -> str | None:

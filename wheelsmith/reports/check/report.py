@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -22,13 +21,6 @@ from wheelsmith.wheel.reader import Wheel, open_wheel
 from wheelsmith.wheel.scan import scan_wheel
 
 
-class _Required(NamedTuple):
-    """What one wheel requires, kept for comparing it with the other wheels of its project and version."""
-
-    project_and_version: tuple[str, Version]
-    lines: set[str]
-
-
 def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list[CheckReport]:
     ignored = split_list(options.ignore)
     for code in ignored:
@@ -36,19 +28,21 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list
             raise OptionError(f"`{code}` is not the code of a finding", hint=did_you_mean(code, CODES))
     choices, asked = read_choices(options), AskedRules(options)
     found: dict[Path, list[Finding]] = {path: [] for path in paths}
-    required: dict[Path, _Required] = {}
+    # For each project and version, what each of its wheels requires.
+    releases: dict[tuple[str, Version], dict[Path, set[str]]] = {}
     for path in found:
         with failing_as(f"Cannot check `{path.name}`"):
             try:
                 wheel = open_wheel(path)
-                required[path] = _required(wheel)
+                releases.setdefault((canonical(wheel.name.project), wheel.name.version), {})[path] = _required(wheel)
                 found[path] += _findings(wheel, options, choices, asked, run)
             except (InvalidWheelError, LimitError) as error:
                 found[path].append(finding("invalid-wheel", error.cause))
             except ElfError as error:
                 found[path].append(finding("damaged-member", error.cause))
-    for path in required:
-        found[path] += _mismatches(required[path], required)
+    for required in releases.values():
+        for path, lines in required.items():
+            found[path] += _mismatches(lines, required)
     return [_report(path, found[path], ignored, options.strict) for path in paths]
 
 
@@ -64,17 +58,15 @@ def _findings(wheel: Wheel, options: CheckOptions, choices: Choices, asked: Aske
     yield from asked.findings(scan, run)
 
 
-def _required(wheel: Wheel) -> _Required:
-    lines = {str(requirements.parse(line) or line) for line in wheel.metadata.values(requirements.FIELD)}
-    return _Required((canonical(wheel.name.project), wheel.name.version), lines)
+def _required(wheel: Wheel) -> set[str]:
+    return {str(requirements.parse(line) or line) for line in wheel.metadata.values(requirements.FIELD)}
 
 
-def _mismatches(own: _Required, required: dict[Path, _Required]) -> Iterator[Finding]:
+def _mismatches(own: set[str], required: dict[Path, set[str]]) -> Iterator[Finding]:
     for path, other in required.items():
-        if other.project_and_version == own.project_and_version and (differing := other.lines ^ own.lines):
-            yield finding(
-                "release-mismatch", f"its requirements differ from those of `{path}`, as in `{min(differing)}`"
-            )
+        if differing := other ^ own:
+            message = f"its requirements differ from those of `{path}`, as in `{min(differing)}`"
+            yield finding("release-mismatch", message)
             return
 
 

@@ -20,29 +20,24 @@ _VERBS = {"needed": "needed by", "dlopen": "opened by", "optional": "opened by",
 
 def with_provenance(draft: Draft, placement: Placement, data: list[DataFile], run: Run) -> Draft:
     """Add the data files and the licences, and record each copy for the result and the SBOM."""
+    sources = {library: library.source for library in placement.copies if library.source}
     vendors: dict[Candidate, str | None] = {}
-    for library in placement.copies:
+    for library, source in sources.items():
         component = placement.stacks.component_of(library.plain_name)
-        vendors[_source(library)] = component.stack.name if component else None
+        vendors[source] = component.stack.name if component else None
     packages = find_packages(vendors, run)
 
     copies = []
-    for library in placement.copies:
-        source = _source(library)
+    for library, source in sources.items():
         provenance = _provenance(source, library.digest, packages[source], is_library=True)
         reason = _reason(library, placement)
         copies.append(Copy(placement.members[library], str(source), reason, library.shadowed, provenance))
     members = {}
-    for file, member in zip(data, run.map(lambda file: _hashed_member(file.source, run), data), strict=True):
+    for file, member in run.map_to_dict(lambda file: _hashed_member(file.source, run), data).items():
         members[file.member] = member
-        provenance = _provenance(file.source, member.digest, packages[_source(file.library)], is_library=False)
+        provenance = _provenance(file.source, member.digest, packages[sources[file.library]], is_library=False)
         copies.append(Copy(file.member, str(file.source), f"read by {file.library.plain_name}", (), provenance))
     return draft._replace(copies=(*draft.copies, *copies)).with_members(members | _licences(draft, packages.values()))
-
-
-def _source(copy: Binary) -> Candidate:
-    assert copy.source
-    return copy.source
 
 
 def _hashed_member(source: Candidate, run: Run) -> Member:
