@@ -100,9 +100,8 @@ class DiskFile(Blob):
             raise self.changed()
 
     def changed(self) -> FileError:
-        return FileError(
-            f"`{self.path}` changed while it was being read", hint="Wait until whatever writes it has finished"
-        )
+        hint = "Wait until whatever writes it has finished"
+        return FileError(f"`{self.path}` changed while it was being read", hint=hint)
 
 
 def _state(status: os.stat_result) -> tuple[int, ...]:

@@ -96,10 +96,8 @@ def _ensure_distinct_outputs(drafts: Drafts, inputs: Sequence[Path], options: Wr
             raise OptionError(f"`{sources[output]}` and `{draft.source}` would both be written as `{output.name}`")
         sources[output] = draft.source
         if not options.remove_input and any(same_file(output, path) for path in inputs):
-            raise OptionError(
-                f"the output would replace the input `{output}`",
-                hint="Choose another folder with `--wheel-dir`, or allow it with `--remove-input`",
-            )
+            hint = "Choose another folder with `--wheel-dir`, or allow it with `--remove-input`"
+            raise OptionError(f"the output would replace the input `{output}`", hint=hint)
 
 
 def _write_all(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions, writer: WheelWriter) -> None:

@@ -26,11 +26,8 @@ def download(requirement: str, architecture: str, run: Run) -> Path:
     wheels = sorted(folder.glob("*.whl"))
     if status or not wheels:
         last_lines = [_CREDENTIALS.sub("", line)[:300] for line in output.strip().splitlines()[-2:]]
-        raise ToolError(
-            f"pip could not download `{requirement}`",
-            *last_lines,
-            hint="Check pip's index settings, or pass the wheels with `--from`",
-        )
+        hint = "Check pip's index settings, or pass the wheels with `--from`"
+        raise ToolError(f"pip could not download `{requirement}`", *last_lines, hint=hint)
     return wheels[0]
 
 

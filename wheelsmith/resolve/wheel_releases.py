@@ -71,10 +71,8 @@ class WheelReleases:
             raise OptionError(f"`{library}` belongs to no known release of {stack.title}", hint=hint)
         if len({(component.distribution(major), *component.folders(major)) for major in majors}) > 1:
             flag = stack.name if stack.name in STACK_OPTIONS else "requires"
-            raise OptionError(
-                f"`{library}` does not tell which release of {stack.title} the wheel is for",
-                hint=f"Say which with `--{flag}`",
-            )
+            hint = f"Say which with `--{flag}`"
+            raise OptionError(f"`{library}` does not tell which release of {stack.title} the wheel is for", hint=hint)
         release = self.release(stack)
         if release.major in majors:
             return release

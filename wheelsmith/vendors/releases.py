@@ -46,9 +46,8 @@ def parse_release(stack: Stack, text: str) -> Release:
     """Read a release that the user gave, and refuse one that the stack's data does not know."""
     release = read_release(stack, text)
     if release is None:
-        raise OptionError(
-            f"`{text}` is not a {stack.title} version", hint=f"Write it as `{stack.majors[-1]}.0`, or `auto`"
-        )
+        hint = f"Write it as `{stack.majors[-1]}.0`, or `auto`"
+        raise OptionError(f"`{text}` is not a {stack.title} version", hint=hint)
     if release.major not in stack.majors:
         raise OptionError(
             f"{stack.title} {release} is unknown; the known majors are {', '.join(map(str, stack.majors))}",

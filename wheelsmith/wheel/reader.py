@@ -127,9 +127,8 @@ def _identity(claimed: WheelName | None, metadata: Headers, wheel_file: Headers)
         return claimed._replace(project=project, version=version)
     tags, build = parse_tags(wheel_file.values("Tag")), wheel_file.value("Build")
     if tags is None:
-        raise InvalidWheelError(
-            "neither the file name nor WHEEL has valid tags", hint="Give the file its full wheel name"
-        )
+        hint = "Give the file its full wheel name"
+        raise InvalidWheelError("neither the file name nor WHEEL has valid tags", hint=hint)
     return WheelName(project, version, build if build and BUILD_TAG.fullmatch(build) else None, tags)
 
 

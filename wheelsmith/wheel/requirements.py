@@ -65,9 +65,8 @@ def with_requirements(metadata: Headers, lines: Iterable[str]) -> Headers:
     given: set[str] = set()
     for line in map(str.strip, lines):
         if parse(line) is None:
-            raise OptionError(
-                f"{line!r} is not a valid requirement", hint="Write it as for pip, such as `torch>=2.9,<3`"
-            )
+            hint = "Write it as for pip, such as `torch>=2.9,<3`"
+            raise OptionError(f"{line!r} is not a valid requirement", hint=hint)
         metadata = _with_requirement(metadata, line, given)
         given.add(line)
         provided = set(map(canonical, metadata.values("Provides-Extra")))

@@ -33,9 +33,8 @@ class Staging:
             temporary.touch(exist_ok=False)
         except OSError as error:
             why = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-            raise FileError(
-                f"cannot write in `{path.parent}`: {why}", hint="Choose another folder with `--wheel-dir`"
-            ) from error
+            hint = "Choose another folder with `--wheel-dir`"
+            raise FileError(f"cannot write in `{path.parent}`: {why}", hint=hint) from error
         return temporary
 
     def commit(self, replacing: Iterable[Path] = ()) -> None:

@@ -53,9 +53,8 @@ class Entry(Blob):
     def damaged(self, why: object) -> InvalidWheelError:
         """The error to raise for damage to this entry."""
         self.file.ensure_unchanged()
-        return InvalidWheelError(
-            f"`{self.name}` in `{self.file.path.name}` is damaged: {why}", hint="Build or download the wheel again"
-        )
+        hint = "Build or download the wheel again"
+        return InvalidWheelError(f"`{self.name}` in `{self.file.path.name}` is damaged: {why}", hint=hint)
 
     def ensure_intact(self, size: int, crc: int) -> None:
         if size != self.size:

@@ -154,8 +154,6 @@ def _installed_release(requirement: Requirement, component: Component | None, ma
         return Release(major)
     minors = admitted_minors(requirement.specifier, major)
     if not minors:
-        raise OptionError(
-            f"the wheel links {component.stack.title} {major}, but requires `{requirement}`",
-            hint=f"Drop that with `--drop-requires {requirement.name}`, and the right one is added",
-        )
+        hint = f"Drop that with `--drop-requires {requirement.name}`, and the right one is added"
+        raise OptionError(f"the wheel links {component.stack.title} {major}, but requires `{requirement}`", hint=hint)
     return Release(major, minors.pop() if len(minors) == 1 else None)

@@ -84,17 +84,13 @@ def _platform(draft: Draft, binaries: dict[str, Facts], shared: _Shared) -> Plat
     """What the wheel is for, or None if it is to pass through as it is."""
     claimed = draft.name.tags.platform
     if foreign := [tag for tag in claimed if tag != "any" and not parse_linux_tag(tag)]:
-        raise OptionError(
-            f"it is tagged {min(foreign)}, and `bundle` handles Linux wheels only",
-            hint="Use delocate on macOS and delvewheel on Windows",
-        )
+        hint = "Use delocate on macOS and delvewheel on Windows"
+        raise OptionError(f"it is tagged {min(foreign)}, and `bundle` handles Linux wheels only", hint=hint)
     if not binaries and not shared.options.include:
         if shared.options.allow_pure_python_wheel:
             return None
-        raise OptionError(
-            "it has no ELF binary, so there is nothing to bundle",
-            hint="If the build was meant to be pure Python, pass `--allow-pure-python-wheel`, or use `retag`",
-        )
+        hint = "If the build was meant to be pure Python, pass `--allow-pure-python-wheel`, or use `retag`"
+        raise OptionError("it has no ELF binary, so there is nothing to bundle", hint=hint)
     by_own_tags = choose_platform(binaries, claimed)
     by_plat = choose_platform(binaries, [shared.plat]) if shared.plat else None
     platform = by_plat or by_own_tags or choose_platform(binaries, [f"linux_{this_machine.machine()}"])
