@@ -113,9 +113,8 @@ class _Tree:
         """Entry points, grouped by their needs; then the other files, in case they only need each other."""
         needed = {need.target for binary in self._binaries.values() for need in binary.dependencies}
         groups: dict[object, list[BinaryInfo]] = {}
-        for name in sorted(
-            self._binaries, key=lambda one: (one in needed, not may_be_library(one), one.count("/"), one)
-        ):
+        names = sorted(self._binaries, key=lambda one: (one in needed, not may_be_library(one), one.count("/"), one))
+        for name in names:
             needs = frozenset(need for need in self._binaries[name].dependencies if need.supplier != "system")
             groups.setdefault(name if self._verbose or name in needed else needs, []).append(self._binaries[name])
         return groups.values()

@@ -120,9 +120,8 @@ class View(NamedTuple):
         for _, group in groupby(result.findings, key=lambda finding: finding.code):
             findings = list(group)
             for finding in self._first(out, findings, _MOST_OF_A_CODE):
-                out.paragraph(
-                    "  ", (f"{finding.level}[{finding.code}]", _LEVEL_STYLES[finding.level]), " ", text=finding.message
-                )
+                label = f"{finding.level}[{finding.code}]", _LEVEL_STYLES[finding.level]
+                out.paragraph("  ", label, " ", text=finding.message)
             out.paragraph(("    hint: ", "cyan"), text=findings[0].hint)
 
     def _difference(self, out: Terminal, result: Difference) -> None:

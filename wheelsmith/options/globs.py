@@ -55,15 +55,17 @@ class GlobUse:
 
     def __init__(self) -> None:
         self._used: set[tuple[str, str]] = set()
-        self._hints: dict[tuple[str, str], str | None] = {}
+        # Each flag and glob that has matched nothing so far, with its hint.
+        self._unused: dict[tuple[str, str], str | None] = {}
 
     def note(self, flag: str, glob: str, matched: bool, candidates: Iterable[str], hint: str | None = None) -> None:
         """Record a glob's fate in one wheel. Without a `hint`, the nearest of the `candidates` becomes one."""
         key = flag, glob
         if matched:
             self._used.add(key)
+            self._unused.pop(key, None)
         elif key not in self._used:
-            self._hints[key] = hint or self._hints.get(key) or _near_miss(glob, candidates)
+            self._unused[key] = hint or self._unused.get(key) or _near_miss(glob, candidates)
 
     def select(self, flag: str, globs: Iterable[str], members: Collection[str]) -> list[str]:
         """The members that match any of the globs, whose use is recorded."""
@@ -78,14 +80,11 @@ class GlobUse:
         """A sentence for each glob that matched nothing."""
         return [
             f"`{flag} {glob}` matches nothing" + (f". {hint}" if hint else "")
-            for (flag, glob), hint in self._unused().items()
+            for (flag, glob), hint in self._unused.items()
         ]
 
     def ensure_all_used(self) -> None:
-        if unused := self._unused():
+        if unused := self._unused:
             causes = [f"`{flag} {glob}` matches nothing" for flag, glob in unused]
             hint = next(filter(None, unused.values()), None)
             raise OptionError(*causes, hint=hint, flags=[flag for flag, _ in unused])
-
-    def _unused(self) -> dict[tuple[str, str], str | None]:
-        return {key: hint for key, hint in self._hints.items() if key not in self._used}

@@ -83,11 +83,8 @@ def _deb_packages(paths: list[str], run: Run) -> dict[str, Package]:
     # With /lib merged into /usr/lib, the database may know a file under either.
     spellings = {spelling: path for path in paths for spelling in (path, path.removeprefix("/usr"))}
     _, listing = run.call(["dpkg-query", "--search", *spellings])
-    owners = {
-        spellings[path]: package
-        for package, path in re.findall(r"^([a-z0-9][\w.+:-]*): (/.*)$", listing, re.MULTILINE)
-        if path in spellings
-    }
+    owned = re.findall(r"^([a-z0-9][\w.+:-]*): (/.*)$", listing, re.MULTILINE)
+    owners = {spellings[path]: package for package, path in owned if path in spellings}
     if not owners:
         return {}
     _, listing = run.call(["dpkg-query", "--show", "--showformat=${Package} ${Version}\n", *owners.values()])
@@ -105,9 +102,8 @@ def _rpm_packages(paths: list[str], run: Run) -> dict[str, Package]:
     for path in paths:
         status, listing = run.call(["rpm", "-qf", "--queryformat", "%{NAME} %{VERSION}-%{RELEASE}\n", path])
         if not status and (found := re.search(r"^(\S+) (\S+)$", listing, re.MULTILINE)):
-            packages[path] = _system_package(
-                "rpm", found[1], found[2], sorted(Path("/usr/share/licenses", found[1]).glob("*"))
-            )
+            licences = sorted(Path("/usr/share/licenses", found[1]).glob("*"))
+            packages[path] = _system_package("rpm", found[1], found[2], licences)
     return packages
 
 

@@ -34,10 +34,9 @@ class Stacks:
 
     def __init__(self, stacks: Sequence[Stack], chosen: Sequence[Stack] = ()) -> None:
         self.all, self.chosen = stacks, chosen
-        components = [component for stack in stacks for component in stack.components]
-        recognised = [one for one in components if one.stack in chosen or not one.table.only_when_chosen]
+        self._all_components = [component for stack in stacks for component in stack.components]
+        recognised = [one for one in self._all_components if one.stack in chosen or not one.table.only_when_chosen]
         rules = [(glob, rules) for stack in stacks for glob, rules in stack.libraries.items()]
-        self._all_components = components
         self._components = _GlobIndex((component.table.libraries, component) for component in recognised)
         self._rules = _GlobIndex(([glob], one) for glob, one in rules)
         self._plugins = _GlobIndex(([glob.replace("{abi}", "*") for glob in one.plugins], one) for _, one in rules)

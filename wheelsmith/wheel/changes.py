@@ -14,10 +14,8 @@ def _replacements(member: str, what: str, had: Counter[str], has: Counter[str]) 
     gone, come = list((had - has).elements()), list((has - had).elements())
     if len(gone) == len(come) == 1:
         return [Change(member, what, gone[0], come[0])]
-    return [
-        *(Change(member, what, value, None) for value in gone),
-        *(Change(member, what, None, value) for value in come),
-    ]
+    removals = [Change(member, what, value, None) for value in gone]
+    return removals + [Change(member, what, None, value) for value in come]
 
 
 def _grouped(headers: Headers, names: set[str]) -> dict[tuple[str, str], Counter[str]]:
@@ -33,11 +31,10 @@ def header_changes(member: str, old: Headers, new: Headers) -> list[Change]:
     had, has = Counter(old.fields), Counter(new.fields)
     names = {field.name for field in (had - has) + (has - had)}
     before, after = _grouped(old, names), _grouped(new, names)
-    return [
-        change
-        for key in {**before, **after}
-        for change in _replacements(member, key[0], before.get(key, Counter()), after.get(key, Counter()))
-    ]
+    changes = []
+    for key in before | after:
+        changes += _replacements(member, key[0], before.get(key, Counter()), after.get(key, Counter()))
+    return changes
 
 
 def tag_changes(old: WheelName, new: WheelName) -> list[Change]:

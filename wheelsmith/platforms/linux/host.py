@@ -97,9 +97,8 @@ class Host:
                 configured += re.findall(r"[^:\s]+", os.fsdecode(file.read_bytes()))
         else:
             configured = [*self._configured(self.rooted("/etc/ld.so.conf"), _MOST_INCLUDES), *self._cached]
-        standard = [
-            f"{top}/{folder}" for folder in (f"lib/{_triplet(platform)}", "lib64", "lib") for top in ("", "/usr")
-        ]
+        folders = (f"lib/{_triplet(platform)}", "lib64", "lib")
+        standard = [f"{top}/{folder}" for folder in folders for top in ("", "/usr")]
         return [path for entry in (*configured, *standard, "/usr/local/lib") if (path := self.rooted(entry)).is_dir()]
 
     def _configured(self, file: Path, depth: int) -> Iterator[str]:

@@ -118,16 +118,12 @@ def is_built_for(platform: Platform, path: str, facts: Facts) -> bool:
 def choose_platform(binaries: Mapping[str, Facts], tags: Iterable[str]) -> Platform | None:
     """Tell what a wheel is for: the binaries say, and the tags settle it where those differ or are silent."""
     claims = [claim for claim in map(parse_linux_tag, sorted(tags)) if claim]
-    architecture = _prevailing(
-        [fact.architecture for fact in binaries.values()], [claim.architecture for claim in claims]
-    )
+    built_for = [facts.architecture for facts in binaries.values()]
+    architecture = _prevailing(built_for, [claim.architecture for claim in claims])
     if architecture is None:
         return None
-    found: list[Libc] = [
-        libc
-        for path, facts in binaries.items()
-        if facts.architecture == architecture and (libc := libc_of(path, facts))
-    ]
+    libcs = (libc_of(path, facts) for path, facts in binaries.items() if facts.architecture == architecture)
+    found: list[Libc] = [libc for libc in libcs if libc]
     return Platform(architecture, _prevailing(found, [claim.libc for claim in claims if claim.libc]))
 
 
