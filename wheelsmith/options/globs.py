@@ -84,7 +84,7 @@ class GlobUse:
         ]
 
     def ensure_all_used(self) -> None:
-        if unused := self._unused:
-            causes = [f"`{flag} {glob}` matches nothing" for flag, glob in unused]
-            hint = next(filter(None, unused.values()), None)
-            raise OptionError(*causes, hint=hint, flags=[flag for flag, _ in unused])
+        if self._unused:
+            causes = [f"`{flag} {glob}` matches nothing" for flag, glob in self._unused]
+            hint = next(filter(None, self._unused.values()), None)
+            raise OptionError(*causes, hint=hint, flags=[flag for flag, _ in self._unused])
