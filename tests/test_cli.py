@@ -59,7 +59,7 @@ def test_json_is_one_versioned_document(command, built):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_every_option_and_examples(command):
-    text = cli(command, "--help", env={"COLUMNS": "80"}).stdout
+    text = cli(command, "--help", env=os.environ | {"COLUMNS": "80"}).stdout
     assert "<" not in text
     assert "<" not in cli("--help").stdout
     options = declared(COMMANDS[command])

@@ -138,3 +138,11 @@ def test_a_second_run_changes_nothing(built):
 def test_a_payload_is_not_dropped(payload):
     wheel = make_wheel("dist", {"demo/a.so": library("a.so").read_bytes() + payload})
     assert_refused(ElfError, f"ends in {len(payload):,} bytes", wheelsmith.bundle, wheel, strip=True)
+
+
+@pytest.mark.parametrize(("other_value", "warnings"), [(41, 0), (40, 1)])
+def test_stripped_namesakes_are_still_told_apart_by_their_content(other_value, warnings):
+    first = library("a/libdep.so.1", returning("dep", 41))
+    second = library("b/libdep.so.1", returning("dep", other_value))
+    wheel = linked(first, files={"demo/a/libdep.so.1": first, "demo/b/libdep.so.1": second})
+    assert len(checked_bundle(wheel, strip=True).warnings) == warnings

@@ -16,7 +16,7 @@ from wheelsmith.places import Candidate
 from wheelsmith.results import Relation, Supplier
 from wheelsmith.vendors.model import Component
 from wheelsmith.wheel.scheme import installed_folder
-from wheelsmith.zip.digest import Digest
+from wheelsmith.zip.digest import Digest, hash_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +50,14 @@ class Binary:
         soname = self.facts.linkage.soname or ""
         # TensorRT and others use a SONAME that is no file name.
         return plain_name(soname if may_be_library(soname) else self.file_name)
+
+    @cached_property
+    def sha256(self) -> str:
+        """Tells namesakes apart. A member that a step has changed has no digest yet, and is read for it."""
+        if self.digest:
+            return self.digest.sha256
+        with self.blob.open() as reader:
+            return hash_of(reader.chunks())
 
     def chain(self) -> list["Binary"]:
         """The binaries by which the search came from a member of the wheel to this one."""

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 Supplier = Literal["wheel", "host", "system", "driver", "python", "another-wheel", "user", "excluded", "missing"]
 Relation = Literal["needed", "dlopen", "optional", "plugin"]
 Level = Literal["error", "warning"]
+# The values of `Change.what` for a member that was added or removed, and for a line that gives the version.
+WHOLE_FILE, VERSION_LINE = "file", "version"
 # Ends a dependency's `why` where the loader would not find the library.
 NO_PATH = ", but no search path leads there"
 
@@ -43,7 +45,11 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Change:
-    """One difference in metadata or in a member. `old` is None for something added, and `new` for something removed."""
+    """One difference in metadata or in a member. `old` is None for something added, and `new` for something removed.
+
+    A summary lists the changes to METADATA and WHEEL and each `VERSION_LINE`. It only counts the other members, as
+    removed if `what` is `WHOLE_FILE` and `new` is None, and otherwise as changed.
+    """
 
     member: str
     what: str
@@ -80,6 +86,7 @@ class Dependency:
     target: str | None
     why: str
     reachable: bool = True
+    provider: str | None = None
 
 
 @dataclass(frozen=True)

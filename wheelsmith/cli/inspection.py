@@ -141,8 +141,8 @@ class _Tree:
         if need.supplier == "host" or (need.supplier == "wheel" and self._verbose):
             detail = f": {need.target}"
         elif need.supplier != "wheel" and (self._verbose or need.supplier not in _SELF_EVIDENT):
-            detail = f": {need.why.removeprefix('provided by ')}"
-        if need.supplier == "wheel" and not need.reachable:
+            detail = f": {need.provider or need.why}"
+        if not need.reachable and (need.supplier == "wheel" or need.provider):
             detail += NO_PATH
         return f"[{_RELATIONS[need.relation]}{LABELS[need.supplier]}{detail}]"
 

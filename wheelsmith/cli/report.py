@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from wheelsmith.cli.terminal import Part, Terminal, counted
 from wheelsmith.errors import WheelsmithError
 from wheelsmith.options.sizes import format_size
-from wheelsmith.results import Change, CheckReport, Difference, Inspection, WriteResult
+from wheelsmith.results import VERSION_LINE, WHOLE_FILE, Change, CheckReport, Difference, Inspection, WriteResult
 
 Item = TypeVar("Item")
 _MOST_SHOWN = 12
@@ -28,7 +28,7 @@ def error(out: Terminal, failure: WheelsmithError) -> None:
 
 
 def _is_always_shown(change: Change) -> bool:
-    return change.member in ("METADATA", "WHEEL") or change.what == "version"
+    return change.member in ("METADATA", "WHEEL") or change.what == VERSION_LINE
 
 
 class View(NamedTuple):
@@ -98,7 +98,7 @@ class View(NamedTuple):
         """List the changes to metadata and versions, and only count the other files unless asked for more."""
         self._changes(out, [change for change in result.changes if self.verbose or _is_always_shown(change)])
         held_back = [change for change in result.changes if not (self.verbose or _is_always_shown(change))]
-        removed = {change.member for change in held_back if change.what == "file" and change.new is None}
+        removed = {change.member for change in held_back if change.what == WHOLE_FILE and change.new is None}
         changed = {change.member for change in held_back} - removed
         for verb, members in (("Removed", removed), ("Changed", changed)):
             if members:

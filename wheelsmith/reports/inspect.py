@@ -7,7 +7,7 @@ from wheelsmith.binary.model import Platform
 from wheelsmith.binary.reading import MAGIC_SIZE, facts_in, gpu_code_of, starts_like_binary
 from wheelsmith.blob import DiskFile
 from wheelsmith.errors import ElfError
-from wheelsmith.graph import Binary, Graph, Need
+from wheelsmith.graph import Binary, Graph, Need, Reason
 from wheelsmith.options.commands import SupplierOptions
 from wheelsmith.places import Candidate, Folder, Found
 from wheelsmith.platforms.linux.host import Host
@@ -104,7 +104,8 @@ def _best_tag(graph: Graph, claimed: frozenset[str], check_isa: bool) -> tuple[s
 def _dependency(need: Need, reachable: bool = True) -> Dependency:
     why = need.why if reachable else need.why + NO_PATH
     target = need.library.label if need.library else None
-    return Dependency(need.name, need.relation, need.supplier, target, why, reachable)
+    provider = need.detail if need.reason is Reason.PROVIDED else None
+    return Dependency(need.name, need.relation, need.supplier, target, why, reachable, provider)
 
 
 def _info(binary: Binary, dependencies: Iterable[Dependency], gpu: tuple[GpuTarget, ...]) -> BinaryInfo:

@@ -1,6 +1,7 @@
 """Builds the graph: follows every need of a wheel's binaries to its supplier, and on through what the search finds."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from wheelsmith.graph import Binary, Graph, Need, Reason
 from wheelsmith.platforms.linux.loader import absolute_entries
@@ -9,8 +10,12 @@ from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.suppliers import ELSEWHERE, Request, Suppliers
 from wheelsmith.run import Run
 
-# A name, and the build machine's folders that were searched for it. Requests that agree in both get one library.
-_SearchKey = tuple[str, tuple[str, ...]]
+
+class _SearchKey(NamedTuple):
+    """Requests for one name that were built with the same absolute search path get the same library."""
+
+    name: str
+    build_path: tuple[str, ...]
 
 
 class Resolver:
@@ -21,6 +26,7 @@ class Resolver:
         self._unresolved = list(suppliers.own)
         self._included: list[Need] = []
         self._needed_names: set[str] = set()
+        # What the search has found: for each request, first for each name, and once for each content.
         self._found: dict[_SearchKey, Binary] = {}
         self._first_found: dict[str, Binary] = {}
         self._by_content: dict[object, Binary] = {}
@@ -76,11 +82,13 @@ class Resolver:
             # An optional plugin's needs, such as MPI, are the user's to install, unless they are a vendor's too.
             if not self._optional_plugin(request) or self._stacks.component_of(request.name):
                 new.setdefault(_search_key(request), request)
-        pending = [request for key, request in new.items() if key not in self._found]
-        # Those with a path go first: in one process, a file with none gets what they loaded.
-        self._search_batch(self._search, [request for request in pending if _search_key(request)[1]])
-        pathless = [request for request in pending if not _search_key(request)[1]]
-        self._search_batch(self._search, [request for request in pathless if request.name not in self._first_found])
+        with_path = [request for key, request in new.items() if key.build_path and key not in self._found]
+        self._search_batch(self._search, with_path)
+        # These go second: in one process, a file with no path gets what the others have loaded.
+        without_path = [
+            request for key, request in new.items() if not (key.build_path or key.name in self._first_found)
+        ]
+        self._search_batch(self._search, without_path)
 
     def _search_batch(self, search: Search, requests: list[Request]) -> None:
         for request, library in self._run.map_to_dict(search.find, requests).items():
@@ -117,4 +125,4 @@ class Resolver:
 
 
 def _search_key(request: Request) -> _SearchKey:
-    return request.name, absolute_entries(request.needer.chain()[0]) if request.needer else ()
+    return _SearchKey(request.name, absolute_entries(request.needer.chain()[0]) if request.needer else ())

@@ -111,8 +111,8 @@ class Suppliers:
         return None
 
 
-def _on_search_path(wheel: Suppliers, request: Request) -> Need | None:
-    library = wheel.index.on_path(request.name, request.needer) if request.needer else None
+def _on_search_path(suppliers: Suppliers, request: Request) -> Need | None:
+    library = suppliers.index.on_path(request.name, request.needer) if request.needer else None
     return request.met(Reason.ON_SEARCH_PATH, by=library) if library else None
 
 
@@ -120,104 +120,104 @@ def _included_by_user(_: Suppliers, request: Request) -> Need | None:
     return request.included._replace(relation=request.relation) if request.included else None
 
 
-def _own_build_of_system_library(wheel: Suppliers, request: Request) -> Need | None:
+def _own_build_of_system_library(suppliers: Suppliers, request: Request) -> Need | None:
     """A file that the build pointed at some folder may well mean the wheel's own libz, not the system's."""
     name, needer = request.file_name, request.needer
-    if needer and absolute_entries(needer) and is_system_library(name, wheel.platform.libc) and not is_libc(name):
-        return _in_wheel_by_name(wheel, request)
+    if needer and absolute_entries(needer) and is_system_library(name, suppliers.platform.libc) and not is_libc(name):
+        return _in_wheel_by_name(suppliers, request)
     return None
 
 
-def _promised_by_tag(wheel: Suppliers, request: Request) -> Need | None:
-    return request.met(Reason.PROMISED) if is_system_library(request.file_name, wheel.platform.libc) else None
+def _promised_by_tag(suppliers: Suppliers, request: Request) -> Need | None:
+    return request.met(Reason.PROMISED) if is_system_library(request.file_name, suppliers.platform.libc) else None
 
 
 def _part_of_interpreter(_: Suppliers, request: Request) -> Need | None:
     return request.met(Reason.INTERPRETER) if is_libpython(request.file_name) else None
 
 
-def _part_of_driver(wheel: Suppliers, request: Request) -> Need | None:
-    return request.met(Reason.DRIVER) if wheel.stacks.is_driver(request.file_name) else None
+def _part_of_driver(suppliers: Suppliers, request: Request) -> Need | None:
+    return request.met(Reason.DRIVER) if suppliers.stacks.is_driver(request.file_name) else None
 
 
-def _excluded(wheel: Suppliers, request: Request) -> Need | None:
-    return request.met(Reason.EXCLUDED) if wheel.choices.is_excluded(request.name) else None
+def _excluded(suppliers: Suppliers, request: Request) -> Need | None:
+    return request.met(Reason.EXCLUDED) if suppliers.choices.is_excluded(request.name) else None
 
 
-def _in_wheel_by_name(wheel: Suppliers, request: Request) -> Need | None:
-    return _first_of(wheel.index.by_name(request.name, request.needer), request)
+def _in_wheel_by_name(suppliers: Suppliers, request: Request) -> Need | None:
+    return _first_of(suppliers.index.by_name(request.name, request.needer), request)
 
 
-def _in_named_provider(wheel: Suppliers, request: Request) -> Need | None:
+def _in_named_provider(suppliers: Suppliers, request: Request) -> Need | None:
     """In link mode, the vendor's wheels that were given as sources count as providers too."""
-    component = wheel.stacks.component_of(request.name)
-    providers = list(wheel.choices.providers)
-    if component and wheel.choices.mode_of(component.stack) == "link":
-        providers += wheel.vendor_wheels
+    component = suppliers.stacks.component_of(request.name)
+    providers = list(suppliers.choices.providers)
+    if component and suppliers.choices.mode_of(component.stack) == "link":
+        providers += suppliers.vendor_wheels
     for provider in providers:
-        if canonical(provider.name) != wheel.project and (provided := provider.find(request.file_name, component)):
+        if canonical(provider.name) != suppliers.project and (provided := provider.find(request.file_name, component)):
             return request.met(Reason.PROVIDED, provider.name, by=provided)
     return None
 
 
-def _on_users_machine(wheel: Suppliers, request: Request) -> Need | None:
-    component = wheel.stacks.component_of(request.name)
-    if component and not component.stack.provided and wheel.choices.mode_of(component.stack) == "system":
+def _on_users_machine(suppliers: Suppliers, request: Request) -> Need | None:
+    component = suppliers.stacks.component_of(request.name)
+    if component and not component.stack.provided and suppliers.choices.mode_of(component.stack) == "system":
         return request.met(Reason.USERS_STACK, component.stack.title)
     return None
 
 
-def _in_vendor_wheel_to_require(wheel: Suppliers, request: Request) -> Need | None:
-    component = _component_from_vendor(wheel, request)
-    if component and (component.stack.provided or wheel.choices.mode_of(component.stack) == "link"):
-        names = sorted(component.distributions(wheel.releases.majors_for(component, request.file_name)))
+def _in_vendor_wheel_to_require(suppliers: Suppliers, request: Request) -> Need | None:
+    component = _component_from_vendor(suppliers, request)
+    if component and (component.stack.provided or suppliers.choices.mode_of(component.stack) == "link"):
+        names = sorted(component.distributions(suppliers.releases.majors_for(component, request.file_name)))
         return request.met(Reason.PROVIDED, " or ".join(names) or component.stack.title, by=Provided(component))
     return None
 
 
-def _in_required_vendor_wheel(wheel: Suppliers, request: Request) -> Need | None:
-    component = _component_from_vendor(wheel, request)
+def _in_required_vendor_wheel(suppliers: Suppliers, request: Request) -> Need | None:
+    component = _component_from_vendor(suppliers, request)
     if component is None:
         return None
-    majors = wheel.releases.majors_for(component, request.file_name)
+    majors = suppliers.releases.majors_for(component, request.file_name)
     bringers = [other for other in component.stack.components if component.name in other.table.brings]
     for one in (component, *bringers):
-        requirement = requirement_on(one, majors, wheel.requirements)
-        if requirement or wheel.project in one.distributions(majors):
+        requirement = requirement_on(one, majors, suppliers.requirements)
+        if requirement or suppliers.project in one.distributions(majors):
             name = requirement.name if requirement else "a requirement"
             return request.met(Reason.PROVIDED, name, by=Provided(component))
     return None
 
 
-def _loaded_by_provider(wheel: Suppliers, request: Request) -> Need | None:
-    distribution = wheel.preloader_of(request.file_name)
+def _loaded_by_provider(suppliers: Suppliers, request: Request) -> Need | None:
+    distribution = suppliers.preloader_of(request.file_name)
     return request.met(Reason.LOADED_BY, distribution) if distribution else None
 
 
-def _in_wheel_by_soname(wheel: Suppliers, request: Request) -> Need | None:
-    return _first_of(wheel.index.by_soname(request.name, request.needer), request)
+def _in_wheel_by_soname(suppliers: Suppliers, request: Request) -> Need | None:
+    return _first_of(suppliers.index.by_soname(request.name, request.needer), request)
 
 
-def _in_wheel_by_former_name(wheel: Suppliers, request: Request) -> Need | None:
+def _in_wheel_by_former_name(suppliers: Suppliers, request: Request) -> Need | None:
     """A file that may not be edited can never be made to ask for the new name."""
-    if request.needer and wheel.stacks.is_unmodified(request.needer.file_name):
+    if request.needer and suppliers.stacks.is_unmodified(request.needer.file_name):
         return None
-    return _first_of(wheel.index.by_former_name(request.name, request.needer, request.takes_any_version), request)
+    return _first_of(suppliers.index.by_former_name(request.name, request.needer, request.takes_any_version), request)
 
 
 def _first_of(candidates: list[Binary], request: Request) -> Need | None:
     if not candidates:
         return None
-    is_guess = len({one.digest or one.blob for one in candidates}) > 1
+    is_guess = any(other.sha256 != candidates[0].sha256 for other in candidates[1:])
     return request.met(Reason.NEAREST_IN_WHEEL if is_guess else Reason.IN_WHEEL, by=candidates[0])
 
 
-def _component_from_vendor(wheel: Suppliers, request: Request) -> Component | None:
+def _component_from_vendor(suppliers: Suppliers, request: Request) -> Component | None:
     """The library's component, if the vendor ships it in a wheel, and that is not the wheel at hand."""
-    component = wheel.stacks.component_of(request.name)
+    component = suppliers.stacks.component_of(request.name)
     if component is None or not component.has_wheels:
         return None
-    is_own = wheel.project in component.distributions(wheel.releases.majors_for(component, request.file_name))
+    is_own = suppliers.project in component.distributions(suppliers.releases.majors_for(component, request.file_name))
     return None if is_own else component
 
 

@@ -8,7 +8,7 @@ from wheelsmith.blob import DiskFile
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import EditOptions
 from wheelsmith.options.kinds import as_path
-from wheelsmith.results import Change
+from wheelsmith.results import WHOLE_FILE, Change
 from wheelsmith.run import Run
 from wheelsmith.wheel.draft import EXECUTABLE, Draft, Drafts, Member, for_each
 from wheelsmith.wheel.paths import destination, has_members_in
@@ -22,7 +22,7 @@ def remove_files(drafts: Drafts, options: EditOptions, run: Run) -> Drafts:
         names = run.globs.select("--remove", options.remove, draft.members)
         if needed := _generated(draft).intersection(names):
             raise OptionError(f"`{min(needed)}` cannot be removed: every wheel needs it")
-        return draft.without(*names).with_changes(Change(name, "file", name, None) for name in names)
+        return draft.without(*names).with_changes(Change(name, WHOLE_FILE, name, None) for name in names)
 
     return for_each(drafts, run, removed)
 
@@ -39,7 +39,7 @@ def _with_files(draft: Draft, additions: list[tuple[DiskFile, str]], run: Run) -
     names = sorted(draft.members)
     for file, wanted in additions:
         path = _as_spelled_in(draft, wanted)
-        if any(has_members_in(place, names) for place in draft.same_places(path)):
+        if any(has_members_in(folder, names) for folder in draft.equivalent_paths(path)):
             path = f"{path}/{file.path.name}"
         if path in _generated(draft):
             raise OptionError(f"`{path}` cannot be replaced", hint="Use `--set-field` and the other options")
@@ -49,7 +49,7 @@ def _with_files(draft: Draft, additions: list[tuple[DiskFile, str]], run: Run) -
         if facts := facts_of(name, file, run):
             ensure_loadable(str(file.path), facts)
         added[name] = Member(file, EXECUTABLE if file.mode & EXECUTABLE else 0)
-        changes.append(Change(name, "file", name if name in draft.members else None, str(file.path)))
+        changes.append(Change(name, WHOLE_FILE, name if name in draft.members else None, str(file.path)))
     return draft.with_members(added).with_changes(changes)
 
 

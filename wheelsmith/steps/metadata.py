@@ -166,7 +166,7 @@ def _new_faults(draft: Draft, written: set[str], check_fields: bool) -> list[str
     original = draft.original
     had = core_metadata.licence_faults(original.metadata, draft.dist_info, original.members)
     has = core_metadata.licence_faults(draft.metadata, draft.dist_info, draft.members)
-    faults = [text for text in has if text not in had]
+    faults = [text for file, text in has.items() if file not in had]
     if check_fields:
         forgiven = core_metadata.field_faults(original.metadata).keys() - written
         faults += [text for field, text in core_metadata.field_faults(draft.metadata).items() if field not in forgiven]

@@ -10,7 +10,7 @@ from wheelsmith.blob import Memory
 from wheelsmith.errors import OptionError
 from wheelsmith.limits import MIB
 from wheelsmith.options.commands import WriteOptions
-from wheelsmith.results import Change
+from wheelsmith.results import VERSION_LINE, Change
 from wheelsmith.run import Run
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
 from wheelsmith.wheel.reader import read_text
@@ -118,7 +118,7 @@ def _with_text(draft: Draft, name: str, old: bytes, new: bytes) -> Draft:
     if old == new:
         return draft
     lines = zip(old.splitlines(), new.splitlines(), strict=True)
-    changes = [Change(name, "version", _shown(before), _shown(after)) for before, after in lines if before != after]
+    changes = [Change(name, VERSION_LINE, _shown(before), _shown(after)) for before, after in lines if before != after]
     return draft.with_blobs({name: Memory(new)}).with_changes(changes)
 
 

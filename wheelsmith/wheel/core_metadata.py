@@ -39,14 +39,14 @@ def has_licences_folder(metadata: Headers) -> bool:
     return declared_version(metadata) >= Version(FIELDS["license-file"])
 
 
-def licence_faults(metadata: Headers, dist_info: str, members: Container[str]) -> list[str]:
-    """What PyPI refuses and `packaging` cannot see."""
-    faults = []
+def licence_faults(metadata: Headers, dist_info: str, members: Container[str]) -> dict[str | None, str]:
+    """What PyPI refuses and `packaging` cannot see, by the licence file that it is about, if it is about one."""
+    faults: dict[str | None, str] = {}
     if metadata.value("License-Expression") and metadata.value("License"):
-        faults.append("METADATA has both `License` and `License-Expression`")
+        faults[None] = "METADATA has both `License` and `License-Expression`"
     for file in metadata.values("License-File") if has_licences_folder(metadata) else ():
         if f"{dist_info}/licenses/{file}" not in members:
-            faults.append(f"the licence file `{file}` is not in `{dist_info}/licenses`")
+            faults[file] = f"the licence file `{file}` is not in `{dist_info}/licenses`"
     return faults
 
 

@@ -82,14 +82,14 @@ class Draft(NamedTuple):
                 binaries[name] = facts
         return binaries
 
-    def same_places(self, path: str) -> list[str]:
+    def equivalent_paths(self, path: str) -> list[str]:
         """The paths in the wheel that are installed where `path` is."""
         moved = (f"{folder}/{scheme}/{path}" for folder in self.data_dirs for scheme in ("purelib", "platlib"))
         return [path, *moved]
 
     def member_at(self, path: str) -> str | None:
         """The member that is installed where `path` would be."""
-        return next((name for name in self.same_places(path) if name in self.members), None)
+        return next((name for name in self.equivalent_paths(path) if name in self.members), None)
 
     def with_members(self, members: Mapping[str, Member]) -> Self:
         """Add members, or replace those of the same names."""

@@ -1,6 +1,5 @@
 """The one pass over an input's members, which verifies their hashes and reads the facts of its binaries."""
 
-import hashlib
 from collections.abc import Iterator
 from io import BufferedReader
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from wheelsmith.errors import ElfError, InvalidWheelError
 from wheelsmith.run import Run
 from wheelsmith.wheel.reader import Wheel, read_text
 from wheelsmith.wheel.record import SIGNATURES, Record, parse_record, trusted_sha256
-from wheelsmith.zip.digest import Digest, digest_of, encode_hash, sha256_of
+from wheelsmith.zip.digest import Digest, digest_of, hash_of, sha256_of
 from wheelsmith.zip.entry import SMALL, Entry
 
 # Below this size the interpreter's work outweighs zlib's, and two threads only fight over the GIL.
@@ -159,8 +158,5 @@ def _has_hash(entry: Entry, claimed: str, sha256: str) -> bool:
     algorithm, _, value = claimed.rstrip("=").partition("=")
     if algorithm not in _STRONG_HASHES:
         return algorithm == "sha256" and value == sha256
-    hasher = hashlib.new(algorithm)
     with entry.open() as reader:
-        for chunk in reader.chunks():
-            hasher.update(chunk)
-    return encode_hash(hasher.digest()) == value
+        return hash_of(reader.chunks(), algorithm) == value

@@ -39,6 +39,13 @@ def sha256_of(data: bytes) -> str:
     return encode_hash(hashlib.sha256(data).digest())
 
 
+def hash_of(chunks: Iterable[bytes], algorithm: str = "sha256") -> str:
+    hasher = hashlib.new(algorithm)
+    for chunk in chunks:
+        hasher.update(chunk)
+    return encode_hash(hasher.digest())
+
+
 def digest_of(chunks: Iterable[bytes], expected_size: int, run: Run) -> Digest:
     """Digest a stream. A large one is hashed on a second thread, so that one huge library keeps two cores busy."""
     sha256, crc, size = hashlib.sha256(), 0, 0

@@ -154,25 +154,27 @@ def _worthwhile_reach(blob: Edited) -> int:
 
 def _pieces(blob: Edited, entry: Entry, cuts: dict[int, int]) -> Iterator[Kept | Fresh]:
     """Keep, of each range of the original, what lies between its first and last usable cut. The rest is fresh."""
-    offsets = list(cuts)
-    done = end = 0
+    cut_offsets = list(cuts)
+    # Offsets in the new content: how far it is covered by pieces, and where the current part ends.
+    covered = part_end = 0
     for part in blob.rope.parts:
-        end += len(part)
+        part_end += len(part)
         if isinstance(part, bytes):
             continue
-        shift = end - part.stop
         # Nothing at the very start of a stream refers back.
-        first = bisect_left(offsets, part.start + _WINDOW) if part.start else 0
-        if first == len(offsets):
+        index = bisect_left(cut_offsets, part.start + _WINDOW) if part.start else 0
+        if index == len(cut_offsets):
             continue
-        start, stop = offsets[first], offsets[bisect_right(offsets, part.stop) - 1]
+        # Offsets in the original, which `moved_by` turns into new ones and `cuts` into compressed ones.
+        first_cut, last_cut = cut_offsets[index], cut_offsets[bisect_right(cut_offsets, part.stop) - 1]
+        moved_by = part_end - part.stop
         # The old final block can only end the new stream too.
-        is_final = part.stop == entry.size and end == blob.size
-        if start < stop or is_final:
-            if done < start + shift:
-                yield Fresh(done, start + shift)
-            yield Kept(entry, cuts[start], entry.packed_size if is_final else cuts[stop])
+        is_final = part.stop == entry.size and part_end == blob.size
+        if first_cut < last_cut or is_final:
+            if covered < first_cut + moved_by:
+                yield Fresh(covered, first_cut + moved_by)
+            yield Kept(entry, cuts[first_cut], entry.packed_size if is_final else cuts[last_cut])
             if is_final:
                 return
-            done = stop + shift
-    yield Fresh(done, blob.size)
+            covered = last_cut + moved_by
+    yield Fresh(covered, blob.size)

@@ -96,7 +96,8 @@ class Layout:
         # What GNU strip leaves of a segment with no section. Another strip would misalign it.
         self._segments = [segment for segment in self._segments if segment.type != elf.PT_LOAD or segment.memsz]
 
-        in_the_way: list[Block] | None = []
+        # From here on, each call appends to the output: first to the growing segment, then what follows it.
+        in_the_way: list[Block] = []
         if growing := self._extensible_segment(loaded_end):
             # A string table that an earlier edit left at the very end grows in place.
             overwrite_strings = bool(new_strings) and strings.end == loaded_end and strings.start >= growing.offset
@@ -104,10 +105,10 @@ class Layout:
             self._address_shift = growing.vaddr - growing.offset
         else:
             self._output = Rope([range(loaded_end)])
-            in_the_way = self._make_room(1 + len(self._new_headers))
-            growing = self._add_segment(relocate_headers=in_the_way is None)
+            has_room, in_the_way = self._make_room(1 + len(self._new_headers))
+            growing = self._add_segment(relocate_headers=not has_room)
         self._anchor(growing)
-        self._move_tables(in_the_way or [], strings, new_strings, move_dynamic)
+        self._move_tables(in_the_way, strings, new_strings, move_dynamic)
 
         size = self._output.size - growing.offset
         # The loader writes to the dynamic section.
@@ -183,27 +184,27 @@ class Layout:
             size = strings.end - strings.start + len(new_strings)
             self.dynamic = [Dynamic(tag, size if tag == elf.DT_STRSZ else val) for tag, val in self.dynamic]
 
-    def _make_room(self, count: int) -> list[Block] | None:
-        """Free `count` program headers. Returns what must move for that, or None if the table itself must."""
+    def _make_room(self, count: int) -> tuple[bool, list[Block]]:
+        """Make room for `count` more program headers. Return whether there is any, and what must move for it."""
         size = self._formats.segment.size
         count -= len(self._image.segments) - len(self._segments)
         if count <= 0:
-            return []
+            return True, []
         table_end = self._image.program_headers.stop
         for room in (count + _SPARE_HEADERS, count):
             blocks = self._blocks_in(table_end, table_end + room * size)
             if blocks is not None:
-                return blocks
+                return True, blocks
         # A note's slot costs little: only debuggers read notes from memory. The property note must stay.
         notes = [segment for segment in self._segments if segment.type == elf.PT_NOTE]
         spare = sorted(notes, key=lambda note: note.align)
         if not self._image.segment(elf.PT_GNU_PROPERTY):
             spare = [note for note in spare if note.align < 8]
         if len(spare) < count:
-            return None
+            return False, []
         for note in spare[:count]:
             self._segments.remove(note)
-        return []
+        return True, []
 
     def _offset_for_program_headers(self, address: int) -> int:
         """Where in the file a segment at this address must start, if it is to hold the program headers."""

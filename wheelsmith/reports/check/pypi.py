@@ -54,7 +54,7 @@ def _metadata_faults(wheel: Wheel) -> Iterator[str]:
     for text in metadata.values("Classifier"):
         if text.startswith("Private ::"):
             yield f"the classifier {text!r} bars uploads"
-    yield from core_metadata.licence_faults(metadata, wheel.dist_info, wheel.entries)
+    yield from core_metadata.licence_faults(metadata, wheel.dist_info, wheel.entries).values()
     yield from _entry_point_faults(wheel)
 
 

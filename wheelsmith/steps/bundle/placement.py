@@ -72,7 +72,10 @@ class Placement(NamedTuple):
         return search_folders(binary.facts.linkage.search_path, self.folder(binary))
 
 
-def place(draft: Draft, graph: Graph, suppliers: Suppliers, options: BundleOptions, gfx: Sequence[str]) -> Placement:
+def plan_placement(
+    draft: Draft, graph: Graph, suppliers: Suppliers, options: BundleOptions, gfx: Sequence[str]
+) -> Placement:
+    """Decide which files may be edited, then which libraries are copied and where to, and last their names."""
     stacks, own = suppliers.stacks, suppliers.own
     uses: dict[Binary, list[Use]] = {binary: [] for binary in graph.needs}
     for needer, need in (*graph.edges(), *((None, need) for need in graph.included)):

@@ -22,6 +22,11 @@ class Route(NamedTuple):
     folders: tuple[str, ...]
     preloads: tuple[str, ...] = ()
 
+    @property
+    def home(self) -> str | None:
+        """The library's own folder. The others are those of its companions."""
+        return self.folders[0] if self.folders else None
+
 
 class Routes(NamedTuple):
     """The route to each provided library, by its file name, and the requirements that the wheel must gain."""
@@ -57,55 +62,60 @@ class _Planner:
         self.added_requirements: dict[str, str] = {}
         self.hints: list[str] = []
 
-    def add_route(self, library: str, provided: Provided) -> Route:
+    def add_route(self, library_name: str, provided: Provided) -> Route:
         """Require a library's distribution and those of its companions, and note the way to them."""
-        if library in self.routes:
-            return self.routes[library]
-        folders, release = self._require_library(library, provided)
+        if library_name in self.routes:
+            return self.routes[library_name]
+        folders, release = self._require_library(library_name, provided)
         # Entered early, so that companions which name each other end the recursion.
-        self.routes[library] = Route(folders)
-        for companion in self._companions(library, provided, release):
+        self.routes[library_name] = Route(folders)
+        for companion in self._companions(library_name, provided, release):
             assert companion.provided
             theirs = self.add_route(file_name_of(companion.name), companion.provided)
             # A vendor's library finds its neighbours, but nothing in another folder unless that is loaded.
-            must_preload = companion.relation == "dlopen" or theirs.folders[:1] != folders[:1]
+            is_neighbour = theirs.home == self.routes[library_name].home
+            must_preload = companion.relation == "dlopen" or not is_neighbour
             preloads = (companion.name, *theirs.preloads) if must_preload else theirs.preloads
-            so_far = self.routes[library]
-            self.routes[library] = Route(so_far.folders + theirs.folders, so_far.preloads + preloads)
-        return self.routes[library]
+            so_far = self.routes[library_name]
+            self.routes[library_name] = Route(so_far.folders + theirs.folders, so_far.preloads + preloads)
+        return self.routes[library_name]
 
-    def _require_library(self, library: str, provided: Provided) -> tuple[tuple[str, ...], Release]:
+    def _require_library(self, library_name: str, provided: Provided) -> tuple[tuple[str, ...], Release]:
         """Require the distribution. Return its folders, and the release that pip will then install."""
         component = provided.component
         if provided.folder and provided.distribution:
-            requirement = self._require(provided.distribution, provided.specifier, component, library)
-            majors = self._releases.majors_for(component, library) if component else []
+            requirement = self._require(provided.distribution, provided.specifier, component, library_name)
+            majors = self._releases.majors_for(component, library_name) if component else []
             major = majors[0] if len(majors) == 1 else None
             return (provided.folder,), _installed_release(requirement, component, major)
         assert component
-        release = self._release(component, library, provided.distribution)
+        release = self._release(component, library_name, provided.distribution)
         distribution = component.distribution(release.major)
         if distribution is None:
             hint = "Use `--mode copy` or `--mode system`"
-            raise OptionError(f"no wheel of {component.stack.title} {release} holds `{library}`", hint=hint)
-        requirement = self._require(distribution, specifier_for(component, release, library), component, library)
+            raise OptionError(f"no wheel of {component.stack.title} {release} holds `{library_name}`", hint=hint)
+        requirement = self._require(
+            distribution, specifier_for(component, release, library_name), component, library_name
+        )
         folders = tuple(scheme.join(scheme.SITE, folder) for folder in component.folders(release.major))
         return folders, _installed_release(requirement, component, release.major)
 
-    def _release(self, component: Component, library: str, named_distribution: str | None) -> Release:
+    def _release(self, component: Component, library_name: str, named_distribution: str | None) -> Release:
         """The release to require. A distribution that the user named may settle the major."""
-        majors = self._releases.majors_for(component, library)
+        majors = self._releases.majors_for(component, library_name)
         named = [major for major in majors if canonical(named_distribution or "") in component.distributions([major])]
         if len(named) == 1 and len(majors) > 1:
             return Release(named[0])
-        return self._releases.definite_release(component, library, self._suppliers.requirements)
+        return self._releases.definite_release(component, library_name, self._suppliers.requirements)
 
-    def _require(self, distribution: str, specifier: str, component: Component | None, library: str) -> Requirement:
+    def _require(
+        self, distribution: str, specifier: str, component: Component | None, library_name: str
+    ) -> Requirement:
         """Return the requirement that installs a library, after adding it if there is none."""
         if component is None:
             return self._require_project(distribution, specifier, None)
-        self._require_kernels(component.stack, specifier, library)
-        present = requirement_on(component, self._releases.majors_for(component, library), self._requirements)
+        self._require_kernels(component.stack, specifier, library_name)
+        present = requirement_on(component, self._releases.majors_for(component, library_name), self._requirements)
         return present or self._require_project(distribution, specifier, component.stack)
 
     def _require_project(self, distribution: str, specifier: str, stack: Stack | None) -> Requirement:
@@ -123,20 +133,20 @@ class _Planner:
             self.hints.append(stack.link_hint)
         return requirement
 
-    def _require_kernels(self, stack: Stack, specifier: str, library: str) -> None:
+    def _require_kernels(self, stack: Stack, specifier: str, library_name: str) -> None:
         """AMD ships the kernel data for each GPU in a distribution of its own."""
-        if not (stack.gfx_distribution and self._suppliers.stacks.rules_for(library).data):
+        if not (stack.gfx_distribution and self._suppliers.stacks.rules_for(library_name).data):
             return
         if not self._gfx:
-            self.hints.append(f"`{library}` needs kernels for each GPU; `--gfx` adds the requirements on them")
+            self.hints.append(f"`{library_name}` needs kernels for each GPU; `--gfx` adds the requirements on them")
         extras = {extra for one in self._requirements if one.name == stack.metapackage for extra in one.extras}
         for target in self._gfx:
             if not any(extra.endswith(target) for extra in extras):
                 self._require_project(str(fill(stack.gfx_distribution, gfx=target)), specifier, stack)
 
-    def _companions(self, library: str, provided: Provided, release: Release) -> Iterator[Need]:
+    def _companions(self, library_name: str, provided: Provided, release: Release) -> Iterator[Need]:
         """What a provided library opens, and another wheel supplies too."""
-        rules, choices = self._suppliers.stacks.rules_for(library), self._suppliers.choices
+        rules, choices = self._suppliers.stacks.rules_for(library_name), self._suppliers.choices
         for template in rules.preload:
             # A name with the minor in it may only be needed where the requirement admits no other minor.
             name = fill(template, major=release.major, minor=release.minor)

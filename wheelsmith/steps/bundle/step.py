@@ -23,7 +23,7 @@ from wheelsmith.steps.bundle.include import include
 from wheelsmith.steps.bundle.kernel_data import find_kernel_data
 from wheelsmith.steps.bundle.launcher import with_launchers, with_scripts_moved
 from wheelsmith.steps.bundle.libraries import plan_edits, select_execstacks_to_clear, with_libraries
-from wheelsmith.steps.bundle.placement import place
+from wheelsmith.steps.bundle.placement import plan_placement
 from wheelsmith.steps.bundle.provenance import with_provenance
 from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
 from wheelsmith.steps.bundle.tags import with_true_tags
@@ -68,7 +68,8 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     draft = with_true_tags(draft, graph, shared.plat, options)
     # How are other wheels' libraries reached, and where do the copies go?
     routes = plan_routes(graph, suppliers, shared.gfx)
-    placement = with_scripts_moved(place(draft, graph, suppliers, options, shared.gfx), routes, draft.name)
+    placement = plan_placement(draft, graph, suppliers, options, shared.gfx)
+    placement = with_scripts_moved(placement, routes, draft.name)
     # What must change in each binary?
     cleared = select_execstacks_to_clear(placement, options.clear_execstack, shared.globs)
     edits = plan_edits(placement, routes, cleared, sources.toolkits)
