@@ -1,14 +1,10 @@
-"""ELF records for every class and byte order.
-
-pyelftools gives the order and width of the fields. They are compiled to `struct` formats, which read a
-table some 200 times faster than its own parser.
-"""
+"""The constants and records of elf(5), for every class and byte order."""
 
 from collections.abc import Iterator
 from functools import cache
 from operator import itemgetter
 from struct import Struct
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN = 2, 3
@@ -159,17 +155,18 @@ class Verdef(NamedTuple):
 
 
 Record = TypeVar("Record", FileHeader, Segment, Section, Dynamic, Symbol, Verneed, Vernaux, Verdef)
-_CODES = {1: "B", 2: "H", 4: "I", 8: "Q", 16: "16s"}
+# ELF32 has the fields of these two in another order.
+_SEGMENT_32 = ("type", "offset", "vaddr", "paddr", "filesz", "memsz", "flags", "align")
+_SYMBOL_32 = ("name", "value", "size", "info", "other", "shndx")
 
 
 class Codec(Generic[Record]):
-    """Packs and unpacks one kind of record, whose fields ELF32 and ELF64 may order differently."""
+    """Packs and unpacks one kind of record. `fields` is their order in the file, if that is not the record's own."""
 
-    def __init__(self, record: type[Record], layout: Any, order: str) -> None:
-        widths = {field.name.partition("_")[2]: field.sizeof() for field in layout.subcons if field.sizeof()}
+    def __init__(self, record: type[Record], layout: str, fields: tuple[str, ...] = ()) -> None:
         self._record: type[Record] = record
-        self.fields = list(widths)
-        self.struct = Struct(order + "".join(_CODES[width] for width in widths.values()))
+        self.fields = fields or record._fields
+        self.struct = Struct(layout)
         self.size = self.struct.size
         self._from_file = itemgetter(*map(self.fields.index, record._fields))
         self._to_file = itemgetter(*map(record._fields.index, self.fields))
@@ -188,21 +185,17 @@ class Formats:
     """The codecs for one ELF class and byte order."""
 
     def __init__(self, bits: int, little_endian: bool) -> None:
-        from elftools.elf.structs import ELFStructs  # 6 ms that a plain retag does not need
-
-        layouts: Any = ELFStructs(little_endian, bits)
-        layouts.create_basic_structs()
-        layouts.create_advanced_structs()
         self.bits, self.little_endian = bits, little_endian
         self.order = order = "<" if little_endian else ">"
-        self.header = Codec(FileHeader, layouts.Elf_Ehdr, order)
-        self.segment = Codec(Segment, layouts.Elf_Phdr, order)
-        self.section = Codec(Section, layouts.Elf_Shdr, order)
-        self.dynamic = Codec(Dynamic, layouts.Elf_Dyn, order)
-        self.symbol = Codec(Symbol, layouts.Elf_Sym, order)
-        self.verneed = Codec(Verneed, layouts.Elf_Verneed, order)
-        self.vernaux = Codec(Vernaux, layouts.Elf_Vernaux, order)
-        self.verdef = Codec(Verdef, layouts.Elf_Verdef, order)
+        word = "Q" if bits == 64 else "I"
+        self.header = Codec(FileHeader, f"{order}16sHHI3{word}I6H")
+        self.section = Codec(Section, f"{order}II4{word}II2{word}")
+        self.dynamic = Codec(Dynamic, f"{order}2{word}")
+        self.segment = Codec(Segment, f"{order}II6Q") if bits == 64 else Codec(Segment, f"{order}8I", _SEGMENT_32)
+        self.symbol = Codec(Symbol, f"{order}IBBHQQ") if bits == 64 else Codec(Symbol, f"{order}IIIBBH", _SYMBOL_32)
+        self.verneed = Codec(Verneed, f"{order}HHIII")
+        self.vernaux = Codec(Vernaux, f"{order}IHHII")
+        self.verdef = Codec(Verdef, f"{order}HHHHIII")
 
     def numbers(self, code: str, data: bytes) -> tuple[int, ...]:
         """Unpack as many numbers of one `struct` code as the data holds."""

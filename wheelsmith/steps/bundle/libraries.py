@@ -57,7 +57,10 @@ def _entry_stays(entry: str, binary: Binary, placement: Placement, toolkits: Too
 
 def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit], strip: bool, run: Run) -> Draft:
     def final_blob(binary: Binary) -> Blob:
-        blob = stripped(binary.label, binary.blob) if strip and binary in edits else binary.blob
+        blob = binary.blob
+        # The strip step has seen to the wheel's own files, but for those that are named like a vendor's.
+        if strip and binary in edits and (binary.source or placement.stacks.is_unmodified(binary.file_name)):
+            blob = stripped(binary.label, blob)
         if binary in edits and edits[binary].changes(binary.facts):
             return edited(binary.label, blob, edits[binary])
         if binary.source:
