@@ -27,7 +27,7 @@ def on_terminal(*arguments, bar_after=1000, **variables):
     """The output on a terminal. `bar_after` is in seconds, and keeps the machine's speed out of the result."""
     prelude = f"from wheelsmith.cli import progress; progress._DELAY_SECONDS = {bar_after}"
     reader, writer = pty.openpty()
-    command = [sys.executable, "-c", f"{prelude}\nfrom wheelsmith.cli.main import main; main()", *map(str, arguments)]
+    command = [sys.executable, "-c", f"{prelude}\nfrom wheelsmith.__main__ import main; main()", *map(str, arguments)]
     output = b""
     with subprocess.Popen(command, stdout=writer, stderr=writer, env={"TERM": "xterm", **variables}):
         os.close(writer)

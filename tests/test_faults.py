@@ -23,7 +23,7 @@ from wheelsmith import FileError, InvalidWheelError, LimitError, limits
 PAUSING = """
 import time
 from wheelsmith.zip.packer import Packer
-from wheelsmith.cli.main import main
+from wheelsmith.__main__ import main
 
 def pause(self):
     print("writing", flush=True)

@@ -1,5 +1,18 @@
-"""Lets `python -m wheelsmith` run the command line."""
+"""Where the command starts, as `wheelsmith` or as `python -m wheelsmith`."""
 
-from wheelsmith.cli.main import main
+import gc
 
-main()
+
+def main() -> None:
+    # A run is short and makes few cycles, but many objects, imports included: collecting would only cost time.
+    gc.disable()
+    from wheelsmith.cli.main import run_command_line
+
+    try:
+        run_command_line()
+    finally:
+        gc.freeze()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,6 @@
 """The commands, and the one place where errors become exit codes."""
 
 import dataclasses
-import gc
 import io
 import json
 import os
@@ -36,10 +35,8 @@ _EXAMPLES = {
 }
 
 
-def main() -> None:
+def run_command_line() -> None:
     """Set the process up, and run the command line."""
-    # A run is short and makes few cycles, but a tuple for each member: collecting would only cost time.
-    gc.disable()
     # Python has no stream for a descriptor that the caller closed, as with `>&-`.
     sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115 (it lasts as long as the process)
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
@@ -49,10 +46,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
-    try:
-        build_app(sys.argv[1:2])(prog_name="wheelsmith")
-    finally:
-        gc.freeze()
+    build_app(sys.argv[1:2])(prog_name="wheelsmith")
 
 
 def build_app(wanted: list[str]) -> typer.Typer:
