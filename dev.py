@@ -1,4 +1,4 @@
-"""Sets up `.venv` with wheelsmith and its tools, then runs a task: example, test, lint, benchmark, survival or fuzz."""
+"""Sets up `.venv` with wheelsmith and its tools, then runs one of the `TASKS`."""
 
 import hashlib
 import subprocess
@@ -15,6 +15,7 @@ TASKS = {
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "benchmark": [["benchmarks.run"]],
     "survival": [["benchmarks.survival"]],
+    "agreement": [["tests.agreement"]],
     "fuzz": [["pip", "install", "--quiet", "atheris"], ["tests.fuzz"]],
 }
 

@@ -9,8 +9,8 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-from wheelsmith.binary.model import Facts, Platform
-from wheelsmith.binary.names import file_name_of, may_be_library, plain_name
+from wheelsmith.binary.model import Facts, Platform, Symbol
+from wheelsmith.binary.names import file_name_of, is_extension_module, is_unversioned, may_be_library, plain_name
 from wheelsmith.blob import Blob
 from wheelsmith.places import Candidate
 from wheelsmith.results import Relation, Supplier
@@ -59,6 +59,17 @@ class Binary:
         with self.blob.open() as reader:
             return hash_of(reader.chunks())
 
+    @property
+    def may_be_module(self) -> bool:
+        """Whether it is named as Python's extension modules are, with or without their tag."""
+        name = self.file_name
+        return is_extension_module(name) or (is_unversioned(name) and not name.startswith("lib"))
+
+    @cached_property
+    def imported_names(self) -> frozenset[str]:
+        imports = self.facts.imports
+        return frozenset(imports.unversioned).union(*(need.symbols for need in imports.versioned))
+
     def chain(self) -> list["Binary"]:
         """The binaries by which the search came from a member of the wheel to this one."""
         chain = [self]
@@ -71,15 +82,19 @@ class Reason(Enum):
     """Why a need has its supplier. Each is that supplier, and a phrase in which `{}` stands for the need's detail."""
 
     ON_SEARCH_PATH = "wheel", "on its search path"
+    LOADED = "wheel", "another file has loaded it"
     IN_WHEEL = "wheel", "in the wheel"
+    RENAMED = "wheel", "in the wheel under another name"
     NEAREST_IN_WHEEL = "wheel", "the nearest of several different files in the wheel"
     PROMISED = "system", "the platform tag promises it"
     INTERPRETER = "python", "it is part of the interpreter"
     DRIVER = "driver", "it must match the user's GPU driver"
     EXCLUDED = "excluded", "it matches --exclude"
+    EXCLUDED_PATH = "excluded", "its path {} matches --exclude"
     PROVIDED = "another-wheel", "provided by {}"
     LOADED_BY = "another-wheel", "loaded by {}"
     USERS_STACK = "user", "the user's machine has {}"
+    MACHINE = "user", "it loads the machine's own drivers or plugins"
     ONLY_FOR_PLUGIN = "user", "only the optional plugin {} needs it"
     FOUND = "host", "found by {}"
     NOT_REQUIRED = "missing", "the wheel does not require {}"
@@ -128,13 +143,47 @@ class Need(NamedTuple):
         """Whether its binary cannot work without it."""
         return self.relation in ("needed", "dlopen")
 
+    @property
+    def is_guess(self) -> bool:
+        """Whether its library is a file of the wheel to which the loader has no path."""
+        return self.supplier == "wheel" and self.reason not in (Reason.ON_SEARCH_PATH, Reason.LOADED)
+
+
+Needs = Mapping[Binary, tuple[Need, ...]]
+
+
+class Process(NamedTuple):
+    """What is loaded when an entry point, the `root`, is the first thing that a process loads.
+
+    `needs` has the binaries in the order of loading, and `folders` the search path of each, with what it inherits.
+    """
+
+    root: Binary
+    needs: Needs
+    folders: Mapping[Binary, tuple[str, ...]]
+
+
+class PassedOver(NamedTuple):
+    """A file of the right name that was not taken: for lack of a `symbol`, or else as the loader takes another."""
+
+    label: str
+    taken: str
+    symbol: Symbol | None = None
+
 
 class Graph(NamedTuple):
-    """`needs` has every binary as a key, the wheel's own first. `included` is what the user asked for."""
+    """`needs` has every binary as a key, the wheel's own first. `included` is what the user asked for.
+
+    `disputed` has each name by which one of the wheel's files gets different libraries in different `processes`, with
+    the first root that leads to each. `needs` then holds the first.
+    """
 
     platform: Platform
-    needs: Mapping[Binary, tuple[Need, ...]]
+    needs: Needs
     included: tuple[Need, ...]
+    processes: tuple[Process, ...]
+    disputed: Mapping[tuple[Binary, str], Mapping[Binary | None, Binary]]
+    passed_over: tuple[PassedOver, ...] = ()
 
     def edges(self) -> Iterator[tuple[Binary, Need]]:
         return ((binary, need) for binary, needs in self.needs.items() for need in needs)
@@ -143,12 +192,16 @@ class Graph(NamedTuple):
         return [*(need for _, need in self.edges()), *self.included]
 
     def closure(self, roots: Iterable[Binary], through: Callable[[Need], bool] = lambda _: True) -> list[Binary]:
-        """The roots and, breadth first, all that they lead to by the needs that `through` accepts."""
-        order = list(roots)
-        seen = set(order)
-        for binary in order:
-            for need in self.needs[binary]:
-                if need.library and need.library not in seen and through(need):
-                    seen.add(need.library)
-                    order.append(need.library)
-        return order
+        return closure(self.needs, roots, through)
+
+
+def closure(needs: Needs, roots: Iterable[Binary], through: Callable[[Need], bool] = lambda _: True) -> list[Binary]:
+    """The roots and, breadth first, all that they lead to by the needs that `through` accepts."""
+    order = list(roots)
+    seen = set(order)
+    for binary in order:
+        for need in needs[binary]:
+            if need.library and need.library not in seen and through(need):
+                seen.add(need.library)
+                order.append(need.library)
+    return order

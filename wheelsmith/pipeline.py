@@ -128,6 +128,7 @@ def _result(draft: Draft, options: WriteOptions) -> WriteResult:
         changes=(*changes, *draft.changes),
         warnings=draft.warnings,
         hints=draft.hints,
+        notes=draft.notes,
     )
 
 

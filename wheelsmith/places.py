@@ -16,8 +16,8 @@ from wheelsmith.errors import failing_as
 from wheelsmith.wheel.reader import Wheel, open_wheel
 from wheelsmith.wheel.scheme import installed_path
 
-# Link-time fakes with real names, and copies of the driver.
-NEVER_A_SOURCE = frozenset({"stubs", "compat"})
+# The folder of link-time fakes with real names.
+STUBS = "stubs"
 _MOST_LINKS = 40
 
 
@@ -37,7 +37,7 @@ class Place(ABC):
     """A folder or a wheel in which to look for libraries.
 
     `label` names it in messages. `root` is the top of the installation that it is part of, and `vendor` the title of a
-    toolkit's stack.
+    toolkit's stack. It `is_default` if the loader looks there for every file, with nothing pointing at it.
     """
 
     found: Found
@@ -46,6 +46,7 @@ class Place(ABC):
     root: Path | None = None
     sysroot: Path | None = None
     vendor: str = ""
+    is_default = False
 
     @property
     def kind(self) -> str:
@@ -112,9 +113,9 @@ class Candidate(NamedTuple):
 
 
 def is_stub_path(path: str) -> bool:
-    """Whether a path is that of a stub. Only the nearest folders count: a whole project may lie below a `compat`."""
+    """Whether a path is that of a stub. Only the nearest folders count: a whole project may lie below such a folder."""
     parent = posixpath.dirname(path)
-    return file_name_of(parent) in NEVER_A_SOURCE or file_name_of(posixpath.dirname(parent)) == "stubs"
+    return STUBS in (file_name_of(parent), file_name_of(posixpath.dirname(parent)))
 
 
 def follow_links(path: Path, sysroot: Path | None) -> Path:
@@ -185,7 +186,7 @@ class Indexed(Place):
 
 def tree_at(path: Path) -> Place:
     """A folder given with `--from`, with all below it."""
-    return Indexed(Found.GIVEN, f"{path}/**", lambda: map(str, _walk(path, NEVER_A_SOURCE)), path)
+    return Indexed(Found.GIVEN, f"{path}/**", lambda: map(str, _walk(path, frozenset({STUBS}))), path)
 
 
 class WheelPlace(Indexed):

@@ -74,6 +74,7 @@ class WriteResult:
     changes: tuple[Change, ...]
     warnings: tuple[str, ...]
     hints: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -153,11 +154,12 @@ class Finding:
 
 @dataclass(frozen=True)
 class CheckReport:
-    """The verdict of `check` on one wheel."""
+    """The verdict of `check` on one wheel. `notes` say what it could not examine."""
 
     path: Path
     ok: bool
     findings: tuple[Finding, ...]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the rest of wheelsmith knows of a shared library or a program, whatever its format."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 from typing import Literal, NamedTuple
 
@@ -43,6 +43,28 @@ class Imports(NamedTuple):
     unversioned: tuple[str, ...]
 
 
+class Symbol(NamedTuple):
+    """A reference to a symbol, at a version or at none."""
+
+    name: str
+    version: str | None = None
+
+    def __str__(self) -> str:
+        return "@".join(filter(None, self))
+
+
+# The references that somebody makes, by their name.
+Wanted = Mapping[str, Collection[Symbol]]
+
+
+class Exports(NamedTuple):
+    """Of the references asked about, those that a binary answers; and all the versions that it defines."""
+
+    symbols: frozenset[Symbol] = frozenset()
+    versions: frozenset[str] = frozenset()
+    has_version_table: bool = False
+
+
 class Fault(Enum):
     """A reason for which the loader would refuse a binary. Each value completes a sentence about the file."""
 
@@ -57,7 +79,10 @@ class Fault(Enum):
 
 
 class Facts(NamedTuple):
-    """All that the resolver and the platform tags need to know about a binary. No loader links a static one."""
+    """All that the resolver and the platform tags need to know about a binary. No loader links a static one.
+
+    `largest_page` is the largest page size of a kernel that can map it.
+    """
 
     architecture: str
     is_static: bool
@@ -69,6 +94,7 @@ class Facts(NamedTuple):
     faults: tuple[Fault, ...]
     packed_relocations: bool
     isa_level: int
+    largest_page: int
 
 
 class Edit(NamedTuple):

@@ -1,14 +1,15 @@
 """Reads binaries. This is where a file's first bytes choose its format, and where errors get the file's name."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from wheelsmith.binary import fatbin
 from wheelsmith.binary.elf import symbols
-from wheelsmith.binary.elf.facts import read_facts
+from wheelsmith.binary.elf.facts import build_id, read_facts
 from wheelsmith.binary.elf.image import Image
 from wheelsmith.binary.elf.records import MAGIC
-from wheelsmith.binary.model import Facts
+from wheelsmith.binary.model import Exports, Facts, Wanted
 from wheelsmith.binary.names import is_library_name
 from wheelsmith.blob import Blob, Reader
 from wheelsmith.errors import ElfError, LimitError
@@ -66,9 +67,29 @@ def exported_symbols(name: str, blob: Blob) -> Iterator[str]:
             yield from symbols.exported_names(Image(reader))
 
 
-def exported_versions(name: str, blob: Blob) -> set[str]:
+def exports_of(name: str, blob: Blob, wanted: Wanted) -> Exports:
     with blob.open() as reader, _naming(name):
-        return symbols.defined_versions(Image(reader)) if starts_like_binary(reader.read(0, MAGIC_SIZE)) else set()
+        is_binary = starts_like_binary(reader.read(0, MAGIC_SIZE))
+        return symbols.read_exports(Image(reader), wanted) if is_binary else Exports()
+
+
+def required_symbols(name: str, blob: Blob) -> set[str]:
+    """The names of the imports without which the binary does not load."""
+    with blob.open() as reader, _naming(name):
+        return symbols.relocated_imports(Image(reader))
+
+
+def build_of(name: str, blob: Blob) -> bytes:
+    """What tells one build from another, however it was stripped or edited: its ID, or else a hash of its content."""
+    with blob.open() as reader, _naming(name):
+        image, content = Image(reader), hashlib.sha256()
+        if linkers_id := build_id(image):
+            return linkers_id
+        spans = [(section.offset, section.end) for section in image.sections_named(".text", ".rodata", ".data")]
+        for start, end in spans or [(0, blob.size)]:
+            for chunk in reader.chunks(start, min(end, blob.size)):
+                content.update(chunk)
+        return content.digest()
 
 
 def constant_data(blob: Blob) -> Iterator[bytes]:

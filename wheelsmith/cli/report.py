@@ -75,6 +75,8 @@ class View(NamedTuple):
         view._copies(out, result)
         view._left_out(out, result)
         view._all_changes(out, result)
+        for note in result.notes:
+            out.paragraph("", text=note)
         view._warn(out, result.warnings)
         for hint in result.hints:
             out.paragraph(("hint: ", "cyan"), text=hint)
@@ -123,6 +125,8 @@ class View(NamedTuple):
                 label = f"{finding.level}[{finding.code}]", _LEVEL_STYLES[finding.level]
                 out.paragraph("  ", label, " ", text=finding.message)
             out.paragraph(("    hint: ", "cyan"), text=findings[0].hint)
+        for note in result.notes:
+            out.paragraph("  ", text=note, style="dim")
 
     def _difference(self, out: Terminal, result: Difference) -> None:
         out.line(("- ", "red"), result.old.name, (f"  {format_size(result.old_size)}", "dim"))

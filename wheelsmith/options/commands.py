@@ -81,7 +81,16 @@ class SupplierOptions(VerdictOptions):
         "MODE",
     )
     provided_by: tuple[str, ...] = option(TEXTS, LIBRARIES, "This distribution supplies its libraries.", "WHEEL|NAME")
-    exclude: tuple[str, ...] = option(TEXTS, LIBRARIES, "Leave these libraries out.", "GLOB")
+    exclude: tuple[str, ...] = option(TEXTS, LIBRARIES, "Leave these libraries out, by name or by path.", "GLOB")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BindingOptions(SupplierOptions):
+    """The options of the commands that bind symbols."""
+
+    allow_undefined: tuple[str, ...] = option(
+        TEXTS, LIBRARIES, "Whatever loads the wheel defines these symbols.", "GLOB"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,7 +123,7 @@ class EditOptions(WriteOptions):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BundleOptions(SupplierOptions, WriteOptions):
+class BundleOptions(BindingOptions, WriteOptions):
     """The options of `bundle`."""
 
     fetch: bool = option(SWITCH, STACK, "Let pip download the vendor's wheels, and copy from them.")
@@ -123,6 +132,7 @@ class BundleOptions(SupplierOptions, WriteOptions):
     sources: tuple[Path, ...] = option(PATHS, LIBRARIES, "Take libraries from here first.", "DIR|WHEEL", key="from")
     include: tuple[str, ...] = option(TEXTS, LIBRARIES, "Add a library that is loaded by dlopen.", "GLOB|PATH")
     keep_name: tuple[str, ...] = option(TEXTS, LIBRARIES, "Copy these without the hash suffix.", "GLOB")
+    keep_rpath: tuple[str, ...] = option(TEXTS, LIBRARIES, "Keep these absolute search path entries.", "GLOB")
     into: str | None = option(TEXT, LIBRARIES, "Folder in the wheel for the copies. Default: NAME.libs.", "DIR")
     lib_sdir: str | None = option(TEXT, LIBRARIES, "Suffix of that default folder.", "SUFFIX", short="-L")
     sysroot: Path | None = option(PATH, LIBRARIES, "Search this root, for another architecture or libc.", "DIR")
@@ -141,7 +151,7 @@ class BundleOptions(SupplierOptions, WriteOptions):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CheckOptions(SupplierOptions):
+class CheckOptions(BindingOptions):
     """The options of `check`."""
 
     ignore: tuple[str, ...] = option(TEXTS, RULES, "Drop the findings with this code.", "CODE")

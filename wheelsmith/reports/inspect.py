@@ -46,9 +46,11 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
     dependencies: dict[str, list[Dependency]] = {name: [] for name in scan.binaries}
     best_tag = reason = None
     if installed := resolve_scan(scan, choices, run):
-        unreached = set(installed.unreached())
+        unreached = {(binary, need.name): need for binary, need, _ in installed.unreached()}
         for binary, need in installed.graph.edges():
-            dependencies[binary.label].append(_dependency(need, reachable=(binary, need) not in unreached))
+            dependencies[binary.label].append(
+                _dependency(unreached.get((binary, need.name), need), (binary, need.name) not in unreached)
+            )
         best_tag, reason = _best_tag(installed.graph, wheel.name.tags.platform, check_isa)
     binaries = [
         _info(Binary(name, wheel.entries[name], facts), dependencies[name], summed([scan.gpu_code[name]]))
@@ -94,7 +96,10 @@ def _inspect_binary(file: DiskFile, choices: Choices, check_isa: bool, run: Run)
 def _best_tag(graph: Graph, claimed: frozenset[str], check_isa: bool) -> tuple[str, str | None]:
     """The most portable true tag, and what rules out the next."""
     judge = Judge(graph, check_isa)
-    policy, reason = judge.best(claimed)
+    policy, reason, _ = judge.best(claimed)
+    for binary, need in graph.edges():
+        if policy and need.supplier == "missing" and need.relation == "needed":
+            policy, reason = None, f"`{binary.label}` needs `{need.name}`, and {need.why}"
     if policy:
         return policy.tags[0], reason
     plain = (tag for tag in sorted(claimed) if tag.startswith("linux_") and not judge.objection_to(tag))

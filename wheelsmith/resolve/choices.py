@@ -1,6 +1,6 @@
 """What the options say about suppliers, checked once for all the wheels of a set."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from wheelsmith.binary.names import file_name_of
@@ -33,6 +33,11 @@ class Choices(NamedTuple):
 
     def is_excluded(self, library: str) -> bool:
         return matches_any(library, self.exclude) or matches_any(file_name_of(library), self.exclude)
+
+    def excluded_path(self, paths: Iterable[str]) -> str | None:
+        """The first that is excluded. Only a glob with a slash is for paths: `*cuda*` means a name, in any folder."""
+        globs = [glob for glob in self.exclude if "/" in glob]
+        return next((path for path in paths if matches_any(path, globs)), None) if globs else None
 
 
 def read_choices(options: SupplierOptions) -> Choices:

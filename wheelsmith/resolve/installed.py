@@ -6,7 +6,6 @@ from typing import NamedTuple
 from wheelsmith.binary.model import Facts, Platform
 from wheelsmith.graph import Binary, Graph, Need
 from wheelsmith.options.commands import SupplierOptions
-from wheelsmith.platforms.linux.loader import unreached
 from wheelsmith.platforms.linux.policy import choose_platform, is_built_for
 from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.resolver import Resolver
@@ -18,20 +17,41 @@ from wheelsmith.wheel.reader import Wheel
 from wheelsmith.wheel.scan import Scan
 
 
+class Unreached(NamedTuple):
+    """A need that fails if `root` is the first thing that a process loads."""
+
+    binary: Binary
+    need: Need
+    root: Binary
+
+
 class Installed(NamedTuple):
     """The graph of an installed wheel, with the suppliers that it was made from."""
 
     graph: Graph
     suppliers: Suppliers
 
-    def unreached(self) -> list[tuple[Binary, Need]]:
-        """The needs whose library is there, but on no search path that the loader would use."""
-        return unreached(self.graph, self._folders_of)
+    def unreached(self) -> list[Unreached]:
+        """The needs whose library is there, but on no search path that the loader would use in some process."""
+        provided = {need: self._folders_of(need) for _, need in self.graph.edges() if need.provided}
+        failures = []
+        for process in self.graph.processes:
+            asked: set[str] = set()
+            for binary, needs in process.needs.items():
+                for need in needs:
+                    if need.library:
+                        fails = need.is_guess
+                    elif need.provided and need.name not in asked:
+                        asked.add(need.name)
+                        fails = bool(provided.get(need)) and set(provided[need]).isdisjoint(process.folders[binary])
+                    else:
+                        continue
+                    if fails and need.is_required:
+                        failures.append(Unreached(binary, need, process.root))
+        return failures
 
     def _folders_of(self, need: Need) -> list[str]:
-        """Where a need's library is installed; nothing if that is not known, or if the library needs no path."""
-        if need.library:
-            return [need.library.folder]
+        """Where a provider's library is installed; nothing if that is not known, or if the library needs no path."""
         if need.provided is None or self._is_loaded_already(need.name):
             return []
         component = need.provided.component
@@ -73,5 +93,6 @@ def _resolve(
 ) -> Installed:
     platform = choose_platform(binaries, wheel.name.tags.platform)
     assert platform
-    suppliers = Suppliers(choices, platform, own_binaries(members, binaries, platform), wheel)
+    own = own_binaries(members, binaries, platform)
+    suppliers = Suppliers(choices, platform, own, wheel, binaries.keys() - {binary.label for binary in own})
     return Installed(Resolver(suppliers, run).resolve(), suppliers)

@@ -1,21 +1,17 @@
 """Builds the graph: follows every need of a wheel's binaries to its supplier, and on through what the search finds."""
 
-from dataclasses import replace
-from typing import NamedTuple
+import os
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cache
 
-from wheelsmith.graph import Binary, Graph, Need, Reason
-from wheelsmith.platforms.linux.loader import absolute_entries
+from wheelsmith.binary.model import Symbol
+from wheelsmith.graph import Binary, Graph, Need, PassedOver, Process, Reason
+from wheelsmith.platforms.linux.policy import is_system_library
 from wheelsmith.resolve.companions import companions_of
+from wheelsmith.resolve.processes import Answer, Loading, Names, Turn, joined, next_roots
 from wheelsmith.resolve.search import Search
-from wheelsmith.resolve.suppliers import ELSEWHERE, Request, Suppliers
+from wheelsmith.resolve.suppliers import Request, Suppliers
 from wheelsmith.run import Run
-
-
-class _SearchKey(NamedTuple):
-    """Requests for one name that were built with the same absolute search path get the same library."""
-
-    name: str
-    build_path: tuple[str, ...]
 
 
 class Resolver:
@@ -23,100 +19,229 @@ class Resolver:
 
     def __init__(self, suppliers: Suppliers, run: Run, search: Search | None = None) -> None:
         self._suppliers, self._stacks, self._run, self._search = suppliers, suppliers.stacks, run, search
-        self._unresolved = list(suppliers.own)
+        self._own = frozenset(suppliers.own)
         self._included: list[Need] = []
+        self._needed_by = cache(_needed_by)
         self._needed_names: set[str] = set()
-        # What the search has found: for each request, first for each name, and once for each content.
-        self._found: dict[_SearchKey, Binary] = {}
-        self._first_found: dict[str, Binary] = {}
+        self._opened: dict[Binary, Names] = {}
+        # What the search has found: for each request, once for each content, and first for each vendor's name.
+        self._found: dict[Hashable, Binary | None] = {}
         self._by_content: dict[object, Binary] = {}
+        self._vendors_files: dict[str, Binary] = {}
+        # The files that lack a symbol, for each kind of request; and all that were passed over, for the user.
+        self._lacking: dict[Hashable, frozenset[str]] = {}
+        self._passed_over: list[PassedOver] = []
+        self._by_table: dict[Request, tuple[Request, Need | None]] = {}
+        # The answers that some process was sure of, and the keys that another has looked for here in vain.
+        self._sure: dict[Hashable, Answer] = {}
+        self._unsure: set[Hashable] = set()
+        self._answers: dict[Turn, list[Answer]] = {}
+        # What the modules and programs were sure of, once they are all loaded.
+        self._settled: dict[Hashable, Answer] = {}
+        self._choices: dict[Request, Binary] = {}
 
     def include(self, name: str, library: Binary | None = None) -> bool:
         """Add a library that the wheel opens by name, and say whether there is one. The user may give the `library`."""
         request, need = Request(name, "dlopen"), None
         if library is None or self._suppliers.index.by_name(name, None):
-            need = self._suppliers.find(request, among=("wheel", *ELSEWHERE))
-        if need is None and self._search:
+            need = self._suppliers.find(request, among=("wheel", "another-wheel", "user"))
+        if self._search and (need is None or need.reason is Reason.MACHINE):
             library = library or self._search.find_for_any_opener(request)
-            need = self._found_need(request, self._adopt(library, None)) if library else None
+            need = self._found_need(request, library) if library else None
         if need:
             self._included.append(need._replace(is_included=need.library is not None))
         return need is not None
 
     def resolve(self) -> Graph:
-        """Go level by level, so that the libraries of one level are read on all cores."""
-        needs: dict[Binary, tuple[Need, ...]] = {}
-        while level := self._unresolved:
-            self._unresolved = []
-            self._needed_names.update(name for binary in level for name in binary.facts.linkage.needed)
-            requests = self._requests(level)
-            answers = {request: self._suppliers.find(request) for binary in level for request in requests[binary]}
-            self._search_for([request for request, need in answers.items() if need is None])
-            for binary in level:
-                needs[binary] = tuple(answers[request] or self._after_search(request) for request in requests[binary])
-        return Graph(self._suppliers.platform, needs, tuple(self._included))
+        """Load all entry points; again if one has settled a name that an earlier one could only guess at."""
+        self._sure = {}
+        while True:
+            self._unsure, self._settled, self._choices = set(), {}, {}
+            processes = self._load_all()
+            if self._unsure.isdisjoint(self._sure):
+                graph = joined(self._suppliers.platform, self._suppliers.own, self._included, processes)
+                return graph._replace(passed_over=tuple(dict.fromkeys(self._passed_over)))
 
-    def _requests(self, level: list[Binary]) -> dict[Binary, list[Request]]:
-        """What each binary asks for: the names in its header, then the companions that it opens."""
-        included = {need.name: need for need in reversed(self._included)}
+    def open_choices(self) -> dict[Request, Binary]:
+        """The requests of the last graph for which another file of the name could be taken, and the file that was."""
+        # A vendor's libraries only work with those of their own release.
+        return {request: file for request, file in self._choices.items() if not self._stacks.component_of(request.name)}
 
-        def requests_of(binary: Binary) -> list[Request]:
-            needed = binary.facts.linkage.needed
-            requests = {name: Request(name, "needed", binary, included.get(name)) for name in needed}
-            for name, relation in companions_of(binary, self._suppliers, self._search):
-                if name not in (binary.file_name, binary.plain_name):
-                    requests.setdefault(name, Request(name, relation, binary, included.get(name)))
-            return list(requests.values())
+    def candidates(self, request: Request) -> Iterator[Binary]:
+        """The files that could meet a request, in the order in which they are taken."""
+        while file := self._first_choice(request).file:
+            yield file
+            request = request.passing_over(file)
 
+    def pass_over(self, request: Request, files: Iterable[Binary], taken: Binary, symbol: Symbol) -> None:
+        """From the next graph on, skip some files for lack of a symbol, in all requests that search alike."""
+        for file in files:
+            key = _choice_key(request, is_outside=file.source is not None)
+            self._lacking[key] = self._lacking.get(key, frozenset()) | {file.label}
+            self._passed_over.append(PassedOver(file.label, taken.label, symbol))
+
+    def _load_all(self) -> list[Process]:
+        processes: list[Process] = []
+        self._read_companions(self._suppliers.own)
+        included = (need.library for need in self._included if need.library)
+        unloaded = list(dict.fromkeys([*self._suppliers.own, *included]))
+        while unloaded:
+            self._read_companions(unloaded)
+            roots = next_roots(unloaded, lambda binary: self._needed_by(binary) + self._opened[binary])
+            starters = [root for root in roots if root.may_be_module or not root.facts.is_library]
+            processes += self._load(starters or roots)
+            if starters:
+                self._settled = dict(self._sure)
+            loaded = {binary for process in processes for binary in process.needs}
+            unloaded = [binary for binary in unloaded if binary not in loaded]
+        return processes
+
+    def _load(self, roots: list[Binary]) -> list[Process]:
+        """All processes go level by level together, so that the libraries of one level are read on all cores."""
+        self._answers = {}
+        loadings = active = [Loading(root, self._suppliers, self._needed_by) for root in roots]
+        while active:
+            self._read_companions(turn.binary for loading in active for turn in loading.linking)
+            levels = [(loading, turns) for loading in active if (turns := loading.next_turns(self._opened.__getitem__))]
+            if self._search:
+                self._search_ahead({loading.as_of_now(turn): None for loading, turns in levels for turn in turns})
+            for loading, turns in levels:
+                for turn in map(loading.as_of_now, turns):
+                    if turn not in self._answers:
+                        self._answers[turn] = list(map(self._answer, self._requests(turn)))
+                    loading.take(turn, self._answers[turn])
+            active = [loading for loading, _ in levels]
+        return [loading.finished() for loading in loadings]
+
+    def _read_companions(self, binaries: Iterable[Binary]) -> None:
+        def opened_by(binary: Binary) -> Names:
+            known = {binary.file_name, binary.plain_name, *binary.facts.linkage.needed}
+            companions = dict(reversed(found := list(companions_of(binary, self._suppliers, self._search))))
+            return tuple((name, companions[name]) for name in dict(found) if name not in known)
+
+        new = {binary: self._stacks.rules_for(binary.plain_name) for binary in binaries if binary not in self._opened}
+        self._needed_names.update(name for binary in new for name in binary.facts.linkage.needed)
         # These have their strings read, which takes long enough to be worth a thread.
-        rules = {binary: self._stacks.rules_for(binary.plain_name) for binary in level}
-        slow = [binary for binary in level if rules[binary].opens or rules[binary].opens_if_named]
-        ready = self._run.map_to_dict(requests_of, slow)
-        return {binary: ready.get(binary) or requests_of(binary) for binary in level}
+        slow = [binary for binary, rules in new.items() if rules.opens or rules.opens_if_named]
+        self._opened |= self._run.map_to_dict(opened_by, slow)
+        self._opened |= {binary: opened_by(binary) for binary in new if binary not in self._opened}
 
-    def _search_for(self, requests: list[Request]) -> None:
-        if self._search is None:
-            return
-        new: dict[_SearchKey, Request] = {}
-        for request in requests:
-            # An optional plugin's needs, such as MPI, are the user's to install, unless they are a vendor's too.
-            if not self._optional_plugin(request) or self._stacks.component_of(request.name):
-                new.setdefault(_search_key(request), request)
-        with_path = [request for key, request in new.items() if key.build_path and key not in self._found]
-        self._search_batch(self._search, with_path)
-        # These go second: in one process, a file with no path gets what the others have loaded.
-        without_path = [
-            request for key, request in new.items() if not (key.build_path or key.name in self._first_found)
-        ]
-        self._search_batch(self._search, without_path)
+    def _requests(self, turn: Turn) -> Iterator[Request]:
+        loader = self._suppliers.loader
+        path = loader.search_path(turn.file, turn.inherited)
+        for (name, relation), loaded in zip(turn.names, turn.loaded, strict=True):
+            included = next((need for need in self._included if need.name == name), None)
+            request = Request(name, relation, turn.file, loader.path_for_name(name, turn.file, path), loaded, included)
+            if self._lacking:
+                keys = (_choice_key(request, is_outside=is_outside) for is_outside in (False, True))
+                request = request._replace(passed_over=frozenset().union(*(self._lacking.get(key, ()) for key in keys)))
+            yield request
 
-    def _search_batch(self, search: Search, requests: list[Request]) -> None:
-        for request, library in self._run.map_to_dict(search.find, requests).items():
-            # Files with different paths may mean different libraries, but a vendor's name stands for one.
-            is_settled = request.name in self._first_found and self._stacks.component_of(request.name)
-            if library and not is_settled:
-                library = self._found[_search_key(request)] = self._adopt(library, request.needer)
-                self._first_found.setdefault(request.name, library)
+    def _search_ahead(self, turns: Iterable[Turn]) -> None:
+        assert self._search
+        requests = (request for turn in turns if turn not in self._answers for request in self._requests(turn))
+        unmet = (request for request, need in map(self._ask_table, requests) if need is None)
+        new: dict[Hashable, Request] = {}
+        for request in filter(self._is_to_be_searched, unmet):
+            if (key := self._search_key(request)) not in self._found:
+                new.setdefault(key, request)
+        self._found.update(zip(new, self._run.map(self._search.find, new.values()), strict=True))
 
-    def _adopt(self, library: Binary, needer: Binary | None) -> Binary:
-        """Take a library into the graph, once: several names, by links or by copies, may lead to one."""
-        assert library.source
-        content = library.digest or library.source.real_path
-        if content not in self._by_content:
-            self._by_content[content] = replace(library, needed_by=needer)
-            self._unresolved.append(self._by_content[content])
-        return self._by_content[content]
+    def _answer(self, request: Request) -> Answer:
+        answer = self._first_choice(request)
+        if self._search:
+            answer = self._in_step_with_others(request, answer)
+            if answer.need.library and not answer.need.is_included:
+                self._choices[request] = answer.need.library
+        return answer
 
-    def _after_search(self, request: Request) -> Need:
-        if library := self._found.get(_search_key(request)) or self._first_found.get(request.name):
-            return self._found_need(request, library)
+    def _in_step_with_others(self, request: Request, answer: Answer) -> Answer:
+        """Where a process has nothing that leads to a library, it gets what another process is sure of.
+
+        The entry points of a wheel mostly share one real process, in which the first to load a name settles it. For the
+        same reason, a library that nothing links finds the wheel's files as the modules have loaded them.
+        """
+        need, file = answer
+        settled = self._settled.get((request.needer, request.name))
+        if settled and request.needer in self._own and "host" in (need.supplier, settled.need.supplier):
+            return settled
+        keys: list[Hashable] = [(request.needer, request.name)]
+        if need.supplier in ("host", "missing"):
+            keys.append(request.name)
+        if file and not (need.is_guess or (file.source and file.source.place.is_default)):
+            for key in keys:
+                self._sure.setdefault(key, answer)
+            return answer
+        for key in keys:
+            if (sure := self._sure.get(key)) and sure.file and sure.file.label not in request.passed_over:
+                return sure._replace(need=sure.need._replace(relation=request.relation))
+            if sure is None:
+                self._unsure.add(key)
+        return answer
+
+    def _first_choice(self, request: Request) -> Answer:
+        request, need = self._ask_table(request)
+        if need:
+            return Answer(need, need.library)
+        if file := self._find(request):
+            assert file.source
+            paths = (os.path.abspath(file.label), file.source.real_path)  # noqa: PTH100 (links are to stay)
+            if path := self._suppliers.choices.excluded_path(paths):
+                return Answer(request.met(Reason.EXCLUDED_PATH, path), None)
+            return Answer(self._found_need(request, file), file)
         if plugin := self._optional_plugin(request):
-            return request.met(Reason.ONLY_FOR_PLUGIN, plugin)
-        return self._suppliers.missing(request)
+            return Answer(request.met(Reason.ONLY_FOR_PLUGIN, plugin), None)
+        return Answer(self._suppliers.missing(request), None)
 
-    def _found_need(self, request: Request, library: Binary) -> Need:
-        assert library.source
-        return request.met(Reason.FOUND, library.source.place.kind, by=library)
+    def _ask_table(self, asked: Request) -> tuple[Request, Need | None]:
+        """The table's answer, and the request as it stands once the wheel's files that have a rival are passed over."""
+        if asked not in self._by_table:
+            request, need = asked, self._suppliers.find(asked)
+            while need and need.library and (rival := self._rival_of(need, request)):
+                self._passed_over.append(PassedOver(need.library.label, rival.label))
+                request = request.passing_over(need.library)
+                need = self._suppliers.find(request)
+            self._by_table[asked] = request, need
+        return self._by_table[asked]
+
+    def _rival_of(self, need: Need, request: Request) -> Binary | None:
+        """This host has system and vendors' libraries anyway, so its having them says nothing against the wheel's."""
+        if self._search is None or request.loaded or need.is_included or need.supplier != "wheel":
+            return None
+        name, suppliers = request.file_name, self._suppliers
+        is_common = is_system_library(name, suppliers.platform.libc) or self._stacks.belongs_to_machine(name)
+        if is_common or self._stacks.component_of(name) or suppliers.choices.is_excluded(name):
+            return None
+        return self._search.rival_of(need, request)
+
+    def _find(self, request: Request) -> Binary | None:
+        if self._search and self._is_to_be_searched(request):
+            key = self._search_key(request)
+            if key not in self._found:
+                self._found[key] = self._search.find(request)
+            # Files with different paths may mean different libraries, but a vendor's name stands for one.
+            if not ((file := self._found[key]) and self._stacks.component_of(request.name)):
+                return file
+            self._vendors_files.setdefault(request.name, file)
+        return self._vendors_files.get(request.name)
+
+    def _is_to_be_searched(self, request: Request) -> bool:
+        if self._stacks.component_of(request.name):
+            return request.name not in self._vendors_files
+        # An optional plugin's needs, such as MPI, are the user's to install.
+        return not self._optional_plugin(request)
+
+    def _search_key(self, request: Request) -> Hashable:
+        """All that the search depends on. Of one of the wheel's own needers, only a vendor's tells it anything."""
+        needer = request.needer
+        is_telling = needer and (needer.source or self._stacks.component_of(needer.plain_name))
+        return request.name, request.relation, request.path.on_host(), request.passed_over, is_telling and needer
+
+    def _found_need(self, request: Request, file: Binary) -> Need:
+        """Several names, by links or by copies, may lead to one library."""
+        assert file.source
+        library = self._by_content.setdefault(file.digest or file.source.real_path, file)
+        return request.met(Reason.FOUND, file.source.place.kind, by=library)
 
     def _optional_plugin(self, request: Request) -> str | None:
         """The name of the needer, if it is a vendor's plugin that nothing links."""
@@ -124,5 +249,10 @@ class Resolver:
         return name if name not in self._needed_names and self._stacks.is_plugin(name) else None
 
 
-def _search_key(request: Request) -> _SearchKey:
-    return _SearchKey(request.name, absolute_entries(request.needer.chain()[0]) if request.needer else ())
+def _needed_by(binary: Binary) -> Names:
+    return tuple((name, "needed") for name in dict.fromkeys(binary.facts.linkage.needed))
+
+
+def _choice_key(request: Request, *, is_outside: bool) -> Hashable:
+    """Modules that searched this host alike must go on sharing a library, even if only one needs the better file."""
+    return request.name, (request.path.on_host() if is_outside else request.path).folders, is_outside

@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelsmith.binary.names import file_name_of
-from wheelsmith.graph import Binary
-from wheelsmith.places import Candidate, Place
-from wheelsmith.platforms.linux.loader import absolute_entries
+from wheelsmith.binary.reading import build_of
+from wheelsmith.graph import Binary, Need, Reason
+from wheelsmith.places import Candidate, Found, Place
+from wheelsmith.platforms.linux.loader import SearchPath
 from wheelsmith.platforms.linux.policy import libc_of
 from wheelsmith.resolve.site_packages import installed_folders
 from wheelsmith.resolve.sources import Sources
@@ -28,7 +28,7 @@ _MOST_SHADOWED = 3
 class Unfit(Enum):
     """Why a file of the right name is not taken. Each value completes a sentence about the file."""
 
-    STUB = "is a stub or a copy of the driver"
+    STUB = "is a link-time stub"
     NO_FILE = "is not a file"
     NO_LIBRARY = "is not a shared library"
     OTHER_ARCHITECTURE = "is built for {}"
@@ -57,15 +57,36 @@ class Search:
         self.rejected: dict[str, list[Rejection]] = {}
 
     def find(self, request: Request) -> Binary | None:
-        name, needer = request.name, request.needer
-        library = self._find(name, needer, beside_first=request.relation in ("dlopen", "plugin"))
-        if library is None and request.takes_any_version and (versions := self.names_like(f"{name}.[0-9]*", needer)):
-            return self._find(versions[0], needer, beside_first=True)
+        library = self._find(request, beside_first=request.relation in ("dlopen", "plugin"))
+        if library is None and request.takes_any_version:
+            versions = self.names_like(f"{request.name}.[0-9]*", request.needer)
+            return self._find(request._replace(name=versions[0]), beside_first=True) if versions else None
         return library
 
     def find_for_any_opener(self, request: Request) -> Binary | None:
         """Find a library that some file of the wheel opens, when it is not known which."""
-        return next(filter(None, (self.find(request._replace(needer=opener)) for opener in self._openers())), None)
+        requests = (request._replace(needer=opener, path=self._path_of(opener)) for opener in self._openers())
+        return next(filter(None, map(self.find, requests)), None)
+
+    def rival_of(self, need: Need, request: Request) -> Binary | None:
+        """Another build that this host has, and that the needer was using in place of the wheel's file.
+
+        A file that the needer's path reaches yields only to an earlier entry of that path. One that is a guess by its
+        name yields to the variables too, and one under another name also to `--from`.
+        """
+        assert need.library
+        host, folders = self._sources.host, request.path.folders
+        places: list[Place] = []
+        if need.reason is Reason.ON_SEARCH_PATH:
+            places += host.recorded_folders(SearchPath(folders[: folders.index(need.library.folder)]))
+        elif need.is_guess:
+            places += self._sources.given if need.reason is Reason.RENAMED else []
+            places += host.pointed_folders(request.path)
+        candidates = (found for place in places for found in place.lookup(request.file_name))
+        taken = (self.take(found, with_digest=False) for found in candidates if str(found) not in request.passed_over)
+        rival = next((one for one in taken if isinstance(one, Binary)), None)
+        is_another = rival and build_of(rival.label, rival.blob) != build_of(need.library.label, need.library.blob)
+        return rival if is_another else None
 
     def names_to_include(self, glob: str) -> list[str]:
         """The names that an `--include` glob stands for: in the wheel, and in the sources or else on this host."""
@@ -75,46 +96,53 @@ class Search:
 
     def names_like(self, glob: str, needer: Binary | None, *, only_beside: bool = False) -> list[str]:
         """The matching names in the first place that has any."""
-        for place in _beside(needer) if only_beside else self._places(glob, needer, beside_first=True):
+        request = Request(glob, "dlopen", needer, self._path_of(needer))
+        for place in _beside(needer) if only_beside else self._places(request, beside_first=True):
             if names := filter_names(place.names(), glob):
                 return names
         return []
 
     def names_on_offer(self) -> list[str]:
-        return [name for place in self._places("", None, beside_first=False) for name in place.names()]
+        return [name for place in self._places(Request("", "dlopen"), beside_first=False) for name in place.names()]
 
-    def take(self, candidate: Candidate) -> Binary | Rejection:
+    def take(self, candidate: Candidate, *, with_digest: bool = True) -> Binary | Rejection:
         """Read a candidate, and see whether it is a library for the wheel's platform."""
-        if candidate.is_stub():
+        # The user's word counts for more than a folder's name, unless a vendor is known to put stubs there.
+        is_vouched_for = candidate.place.found is Found.INCLUDED and not self._suppliers.stacks.component_of(
+            candidate.path
+        )
+        if candidate.is_stub() and not is_vouched_for:
             return Rejection(candidate, Unfit.STUB)
+        with_digest &= self._with_digests
         on_disk = candidate.place.wheel is None
         if on_disk and not Path(candidate.real_path).is_file():
             return Rejection(candidate, Unfit.NO_FILE)
         # A member must be inflated anyway, so it is hashed at once. A file is hashed only if it is taken.
-        blob, digest, facts = self._sources.read(candidate, with_digest=self._with_digests and not on_disk)
+        blob, digest, facts = self._sources.read(candidate, with_digest=with_digest and not on_disk)
         if facts is None or not facts.is_library:
             return Rejection(candidate, Unfit.NO_LIBRARY)
         if facts.architecture != self._platform.architecture:
             return Rejection(candidate, Unfit.OTHER_ARCHITECTURE, facts.architecture)
         if self._platform.libc and (libc := libc_of(candidate.path, facts)) not in (None, self._platform.libc):
             return Rejection(candidate, Unfit.OTHER_LIBC, libc)
-        if self._with_digests and on_disk:
+        if with_digest and on_disk:
             blob, digest, _ = self._sources.read(candidate, with_digest=True)
         return Binary(str(candidate), blob, facts, digest, candidate)
 
-    def _find(self, name: str, needer: Binary | None, *, beside_first: bool) -> Binary | None:
-        for place in self._places(name, needer, beside_first=beside_first):
-            self.searched.setdefault(name, []).append(place.label)
-            for candidate in place.lookup(file_name_of(name)):
-                taken = self.take(candidate)
+    def _find(self, request: Request, *, beside_first: bool) -> Binary | None:
+        for place in self._places(request, beside_first=beside_first):
+            self.searched.setdefault(request.name, []).append(place.label)
+            for candidate in place.lookup(request.file_name):
+                taken = None if str(candidate) in request.passed_over else self.take(candidate)
                 if isinstance(taken, Binary):
-                    return replace(taken, shadowed=self._shadowed(name, needer, candidate))
-                self.rejected.setdefault(name, []).append(taken)
+                    return replace(taken, shadowed=self._shadowed(request, candidate), needed_by=request.needer)
+                if taken:
+                    self.rejected.setdefault(request.name, []).append(taken)
         return None
 
-    def _places(self, name: str, needer: Binary | None, *, beside_first: bool) -> Iterator[Place]:
+    def _places(self, request: Request, *, beside_first: bool) -> Iterator[Place]:
         """Where to look for a name, in order. The places come one by one, as a download may be among them."""
-        sources, stacks = self._sources, self._suppliers.stacks
+        name, needer, sources, stacks = request.name, request.needer, self._sources, self._suppliers.stacks
         component = stacks.component_of(name)
         needers_component = stacks.component_of(needer.plain_name) if needer else None
         majors = self._releases.majors_for(component, name) if component else []
@@ -134,7 +162,7 @@ class Search:
         concerned = [one.stack for one in (component, needers_component) if one]
         for stack in dict.fromkeys([*concerned, *stacks.chosen]):
             yield from sources.toolkits.folders(stack, self._releases.release(stack))
-        yield from sources.host.loader_folders(needer, self._platform)
+        yield from sources.host.loader_folders(request.path, self._platform)
         yield from beside
         if component:
             yield from installed_folders(component, majors)
@@ -157,15 +185,18 @@ class Search:
 
     def _openers(self) -> list[Binary | None]:
         """One file for each search path that dlopen may have used on the build machine, and then none."""
-        by_path = {absolute_entries(binary): binary for binary in self._suppliers.own}
+        by_path = {self._path_of(binary).on_host().folders: binary for binary in self._suppliers.own}
         return [*(binary for path, binary in by_path.items() if path), None]
 
-    def _shadowed(self, name: str, needer: Binary | None, winner: Candidate) -> tuple[str, ...]:
+    def _path_of(self, opener: Binary | None) -> SearchPath:
+        return self._suppliers.loader.path_as_found(opener) if opener else SearchPath()
+
+    def _shadowed(self, request: Request, winner: Candidate) -> tuple[str, ...]:
         """What the loader would have taken, had a source not been given."""
         if not winner.place.is_given:
             return ()
-        folders = self._sources.host.loader_folders(needer, self._platform)
-        others = (found.real_path for folder in folders for found in folder.lookup(file_name_of(name)))
+        folders = self._sources.host.loader_folders(request.path, self._platform)
+        others = (found.real_path for folder in folders for found in folder.lookup(request.file_name))
         return tuple(islice(dict.fromkeys(path for path in others if path != winner.real_path), _MOST_SHADOWED))
 
 

@@ -1,6 +1,6 @@
 """Who supplies a library: one ordered table of rules, `_RULES`, which docs/bundling.md repeats for users."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from enum import Flag, auto
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from wheelsmith.binary.model import Platform
 from wheelsmith.binary.names import file_name_of, is_unversioned
 from wheelsmith.graph import Binary, Need, Provided, Reason
 from wheelsmith.options.globs import matches_any
-from wheelsmith.platforms.linux.loader import absolute_entries
+from wheelsmith.platforms.linux.loader import Loader, SearchPath, absolute_entries
 from wheelsmith.platforms.linux.markers import unconditional
 from wheelsmith.platforms.linux.policy import is_libc, is_libpython, is_system_library
 from wheelsmith.resolve.choices import Choices
@@ -21,10 +21,12 @@ from wheelsmith.vendors.releases import requirement_on
 from wheelsmith.wheel.draft import Draft
 from wheelsmith.wheel.name import canonical
 from wheelsmith.wheel.reader import Wheel
+from wheelsmith.wheel.scheme import Tree
 
 # The suppliers whose libraries are never copied, and those that stand in for a copy.
 NEVER_BUNDLED: tuple[Supplier, ...] = ("system", "python", "driver", "excluded")
 ELSEWHERE: tuple[Supplier, ...] = ("another-wheel", "user")
+_NO_PATH = SearchPath()
 
 
 class Question(Flag):
@@ -38,12 +40,19 @@ class Question(Flag):
 
 
 class Request(NamedTuple):
-    """A name whose supplier is sought. `included` is what `--include` has found under that name, if anything."""
+    """A name whose supplier is sought, with the `path` that its needer has in some process.
+
+    `loaded` is the library that the process has under that name already, and `included` what `--include` has found
+    under it. `passed_over` are the labels of the files that may not be taken.
+    """
 
     name: str
     relation: Relation
     needer: Binary | None = None
+    path: SearchPath = _NO_PATH
+    loaded: Binary | None = None
     included: Need | None = None
+    passed_over: frozenset[str] = frozenset()
 
     @property
     def file_name(self) -> str:
@@ -54,6 +63,9 @@ class Request(NamedTuple):
         """Code that opens `libnuma.so` is content with `libnuma.so.1`."""
         return self.relation != "needed" and is_unversioned(self.name)
 
+    def passing_over(self, library: Binary) -> "Request":
+        return self._replace(passed_over=self.passed_over | {library.label})
+
     def met(self, reason: Reason, detail: str = "", *, by: Binary | Provided | None = None) -> Need:
         if isinstance(by, Binary):
             return Need(self.name, self.relation, reason, detail, library=by)
@@ -63,7 +75,8 @@ class Request(NamedTuple):
 class Suppliers:
     """All that could supply the libraries of one wheel, short of a search: its own files, the system, other wheels.
 
-    `own` are the wheel's binaries for the platform. `sources` are given only to answer `Question.TO_BUNDLE`.
+    `own` are the wheel's binaries for the platform, and `foreign` the names of its others. `sources` are given only to
+    answer `Question.TO_BUNDLE`.
     """
 
     def __init__(
@@ -72,13 +85,17 @@ class Suppliers:
         platform: Platform,
         own: Sequence[Binary],
         wheel: Wheel | Draft | None = None,
+        foreign: Collection[str] = (),
         sources: Sources | None = None,
     ) -> None:
         self.choices, self.stacks, self.platform, self.own = choices, choices.stacks, platform, own
         self.question = Question.TO_BUNDLE if sources else Question.AS_INSTALLED
         self.project = canonical(wheel.name.project) if wheel else ""
         self.requirements = unconditional(wheel.metadata, wheel.name.tags) if wheel else []
-        self.index = WheelIndex(own)
+        self.foreign = foreign
+        tree = Tree(wheel.members if isinstance(wheel, Draft) else wheel.entries if wheel else ())
+        self.loader = Loader(platform, tree, wheel.name.tags if wheel else None)
+        self.index = WheelIndex(own, tree, self.loader.is_musl, foreign)
         self.vendor_wheels = sources.providers if sources else []
         needed = sorted({library for binary in own for library in binary.facts.linkage.needed})
         label = wheel.name.version.local if wheel else None
@@ -111,13 +128,32 @@ class Suppliers:
         return None
 
 
+def _loaded_already(suppliers: Suppliers, request: Request) -> Need | None:
+    """A process holds one library of each name, whatever the later needers' paths lead to."""
+    library = request.loaded
+    if library is None or library.label in request.passed_over:
+        return None
+    if library.source:
+        return request.met(Reason.FOUND, library.source.place.kind, by=library)
+    # Wheels hold a copy for each link, so `libz.so` may have been loaded where `libz.so.1` would be found.
+    on_path = suppliers.index.on_path(request.name, request.path.folders)
+    if on_path and (on_path.folder, on_path.blob.size) == (library.folder, library.blob.size):
+        return request.met(Reason.ON_SEARCH_PATH, by=on_path)
+    return request.met(Reason.LOADED, by=library)
+
+
 def _on_search_path(suppliers: Suppliers, request: Request) -> Need | None:
-    library = suppliers.index.on_path(request.name, request.needer) if request.needer else None
+    library = suppliers.index.on_path(request.name, request.path.folders, request.passed_over)
     return request.met(Reason.ON_SEARCH_PATH, by=library) if library else None
 
 
-def _included_by_user(_: Suppliers, request: Request) -> Need | None:
-    return request.included._replace(relation=request.relation) if request.included else None
+def _included_by_user(suppliers: Suppliers, request: Request) -> Need | None:
+    if request.included is None:
+        return None
+    # A copy of a system library is renamed, and a file that may not be edited cannot ask for the new name.
+    if _is_fixed(suppliers, request) and is_system_library(request.file_name, suppliers.platform.libc):
+        return None
+    return request.included._replace(relation=request.relation)
 
 
 def _own_build_of_system_library(suppliers: Suppliers, request: Request) -> Need | None:
@@ -200,16 +236,31 @@ def _in_wheel_by_soname(suppliers: Suppliers, request: Request) -> Need | None:
 
 def _in_wheel_by_former_name(suppliers: Suppliers, request: Request) -> Need | None:
     """A file that may not be edited can never be made to ask for the new name."""
-    if request.needer and suppliers.stacks.is_unmodified(request.needer.file_name):
+    if _is_fixed(suppliers, request):
         return None
-    return _first_of(suppliers.index.by_former_name(request.name, request.needer, request.takes_any_version), request)
+    candidates = suppliers.index.by_former_name(request.name, request.needer, request.takes_any_version)
+    return _first_of(candidates, request, Reason.RENAMED)
 
 
-def _first_of(candidates: list[Binary], request: Request) -> Need | None:
-    if not candidates:
+def _part_of_machine(suppliers: Suppliers, request: Request) -> Need | None:
+    return request.met(Reason.MACHINE) if suppliers.stacks.belongs_to_machine(request.file_name) else None
+
+
+def _on_excluded_path(suppliers: Suppliers, request: Request) -> Need | None:
+    path = suppliers.choices.excluded_path(f"{folder}/{request.file_name}" for folder in request.path.on_host().folders)
+    return request.met(Reason.EXCLUDED_PATH, path) if path else None
+
+
+def _is_fixed(suppliers: Suppliers, request: Request) -> bool:
+    return request.needer is not None and suppliers.stacks.is_unmodified(request.needer.file_name)
+
+
+def _first_of(candidates: list[Binary], request: Request, reason: Reason = Reason.IN_WHEEL) -> Need | None:
+    left = [candidate for candidate in candidates if candidate.label not in request.passed_over]
+    if not left:
         return None
-    is_guess = any(other.sha256 != candidates[0].sha256 for other in candidates[1:])
-    return request.met(Reason.NEAREST_IN_WHEEL if is_guess else Reason.IN_WHEEL, by=candidates[0])
+    is_one_of_several = any(other.sha256 != left[0].sha256 for other in left[1:])
+    return request.met(Reason.NEAREST_IN_WHEEL if is_one_of_several else reason, by=left[0])
 
 
 def _component_from_vendor(suppliers: Suppliers, request: Request) -> Component | None:
@@ -230,6 +281,7 @@ class _Rule(NamedTuple):
 
 
 _RULES = (
+    _Rule(_loaded_already, "wheel"),
     _Rule(_on_search_path, "wheel"),
     _Rule(_included_by_user, "host", Question.TO_BUNDLE),
     _Rule(_own_build_of_system_library, "wheel", Question.TO_BUNDLE),
@@ -245,4 +297,6 @@ _RULES = (
     _Rule(_loaded_by_provider, "another-wheel", Question.AS_INSTALLED),
     _Rule(_in_wheel_by_soname, "wheel"),
     _Rule(_in_wheel_by_former_name, "wheel"),
+    _Rule(_part_of_machine, "user"),
+    _Rule(_on_excluded_path, "excluded", Question.AS_INSTALLED),
 )

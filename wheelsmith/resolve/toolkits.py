@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from wheelsmith.places import NEVER_A_SOURCE, Folder, Found, Place
+from wheelsmith.places import Folder, Found, Place
 from wheelsmith.platforms.linux.host import Host
 from wheelsmith.vendors.model import Stack, fill
 from wheelsmith.vendors.releases import Release, read_release
@@ -36,17 +36,11 @@ class Toolkits:
             ]
         return self._folders[stack, release]
 
-    def leads_to_stack(self, entry: str, stack: Stack, libraries: list[str]) -> bool:
-        """Whether a search path entry is an absolute one that leads to where users' machines have the stack."""
-        folder = Path(os.path.normpath(entry))
-        if not folder.is_absolute() or folder.name in NEVER_A_SOURCE:
-            return False
-        standard = [re.split(r"-?\{", root)[0] for root in stack.toolkit.roots]
-        return (
-            any(re.match(rf"{re.escape(root)}(-[\d.]+)?(/|$)", str(folder)) for root in standard)
-            or any(folder.is_relative_to(root) for root in self.roots(stack, Release()))
-            or any(self._host.rooted(str(folder / library)).exists() for library in libraries)
-        )
+
+def is_in_standard_root(path: str, stack: Stack) -> bool:
+    """Whether a path lies where the vendor's installer puts the stack, on any machine."""
+    roots = (re.split(r"-?\{", root)[0] for root in stack.toolkit.roots)
+    return any(re.match(rf"{re.escape(root)}(-[\d.]+)?(/|$)", os.path.normpath(path)) for root in roots)
 
 
 def toolkit_release(stack: Stack, root: Path) -> Release | None:

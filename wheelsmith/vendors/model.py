@@ -48,7 +48,7 @@ class DataFolder(Table, frozen=True):
 
 
 class Rules(Table, frozen=True):
-    """What a library loads or reads at run time, which none of its headers shows."""
+    """What a library loads, reads or defines, where its headers do not show that or are not at hand."""
 
     opens: tuple[str, ...] = ()
     opens_if_named: tuple[str, ...] = ()
@@ -56,6 +56,7 @@ class Rules(Table, frozen=True):
     plugins: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()
     loads: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
     data: tuple[DataFolder, ...] = ()
 
 
@@ -107,6 +108,7 @@ class Stack(Packaging, frozen=True, kw_only=True):
     provided: Switch = False
     always_copied: Switch = False
     driver: tuple[str, ...] = ()
+    machine: tuple[str, ...] = ()
     one_per_process: tuple[str, ...] = ()
     keep_names: tuple[str, ...] = ()
     keep_names_on: dict[str, tuple[str, ...]] = {}

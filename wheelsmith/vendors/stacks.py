@@ -41,6 +41,7 @@ class Stacks:
         self._rules = _GlobIndex(([glob], one) for glob, one in rules)
         self._plugins = _GlobIndex(([glob.replace("{abi}", "*") for glob in one.plugins], one) for _, one in rules)
         self._drivers = _GlobIndex((stack.driver, stack) for stack in stacks)
+        self._machine = _GlobIndex((stack.machine, stack) for stack in stacks)
         self._one_per_process = _GlobIndex((stack.one_per_process, stack) for stack in stacks)
 
     def component_of(self, library: str) -> Component | None:
@@ -60,6 +61,7 @@ class Stacks:
             plugins=_joined(rules.plugins for rules in matches),
             preload=_joined(rules.preload for rules in matches),
             loads=_joined(rules.loads for rules in matches),
+            defines=_joined(rules.defines for rules in matches),
             data=_joined(rules.data for rules in matches),
         )
 
@@ -68,6 +70,10 @@ class Stacks:
 
     def is_driver(self, library: str) -> bool:
         return bool(self._drivers.matching(library))
+
+    def belongs_to_machine(self, library: str) -> bool:
+        """Whether it loads the machine's drivers or plugins. A stack that ships it has its own build for that."""
+        return bool(self._machine.matching(library)) and self.component_of(library) is None
 
     def is_one_per_process(self, library: str) -> bool:
         return bool(self._one_per_process.matching(library))

@@ -65,6 +65,7 @@ class Draft(NamedTuple):
     copies: tuple[Copy, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     changes: tuple[Change, ...] = ()
+    notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
 
@@ -110,6 +111,10 @@ class Draft(NamedTuple):
 
     def with_changes(self, changes: Iterable[Change]) -> Self:
         return self._replace(changes=(*self.changes, *changes))
+
+    def with_notes(self, texts: Iterable[str]) -> Self:
+        """Add lines to the summary that call for no action."""
+        return self._replace(notes=(*self.notes, *texts))
 
     def with_warnings(self, texts: Iterable[str]) -> Self:
         return self._replace(warnings=(*self.warnings, *texts))

@@ -24,6 +24,7 @@ class Provenance(NamedTuple):
     kind_of_place: str
     purl: str | None
     version: str | None
+    licence: str | None = None
 
 
 class _Object(list[tuple[str, Any]]):
@@ -64,13 +65,15 @@ def with_hash(component: dict[str, Any], sha256: str) -> dict[str, Any]:
 
 def component_for(member: str, sha256: str, provenance: Provenance) -> dict[str, Any]:
     """The entry for one copied file."""
-    component = {
+    component: dict[str, Any] = {
         "type": "library" if provenance.is_library else "file",
         "bom-ref": member,
         "name": member.rpartition("/")[2],
     }
     if provenance.purl:
         component |= {"version": provenance.version or "", "purl": provenance.purl}
+    if provenance.licence:
+        component |= {"licenses": [{"license": {"name": provenance.licence}}]}
     properties = {
         "wheelsmith:member": member,
         "wheelsmith:origin": provenance.purl or provenance.kind_of_place,

@@ -2,6 +2,10 @@
 
 import posixpath
 import re
+from collections.abc import Collection
+from functools import cached_property
+
+from wheelsmith.binary.names import may_be_library
 
 # Deep enough that a search path which climbs out of the environment does not fold back into it.
 PREFIX = "/_/_/_/_/_/_/_/_/env"
@@ -37,3 +41,31 @@ def join(folder: str, path: str) -> str:
 
 def installed_folder(member: str) -> str:
     return installed_path(member).rpartition("/")[0]
+
+
+def is_installed(path: str) -> bool:
+    """Whether a path is one of the model environment, and so none of this host."""
+    return path.startswith("/_/")
+
+
+class Tree:
+    """The files and folders that a wheel's members become."""
+
+    def __init__(self, members: Collection[str]) -> None:
+        self._members = members
+
+    @cached_property
+    def libraries(self) -> dict[str, str]:
+        """Each member that is named like a library, whatever it holds, by its installed path."""
+        return {installed_path(member): member for member in self._members if may_be_library(member)}
+
+    @cached_property
+    def folders(self) -> set[str]:
+        """Those that hold members, and all above them and above site-packages."""
+        one_of_each = {member.rpartition("/")[0]: member for member in self._members}.values()
+        folders = set()
+        for folder in (SITE, *map(installed_folder, one_of_each)):
+            while folder not in folders:
+                folders.add(folder)
+                folder = posixpath.dirname(folder)
+        return folders

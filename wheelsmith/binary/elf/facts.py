@@ -31,9 +31,9 @@ _ARCHITECTURES = {
     (243, 64, True): "riscv64",
     (258, 64, True): "loongarch64",
 }
-_NT_GNU_PROPERTY, _X86_ISA_NEEDED = 5, 0xC0008002
+_NT_GNU_BUILD_ID, _NT_GNU_PROPERTY, _X86_ISA_NEEDED = 3, 5, 0xC0008002
 _ARM_EABI_VERSION, _ARM_EABI_5, _ARM_SOFT_FLOAT = 0xFF000000, 0x05000000, 0x200
-_LONGEST_NOTES = 1 << 16
+_LONGEST_NOTES, _MOST_NOTE_SEGMENTS = 1 << 16, 8
 
 
 def read_facts(reader: Reader) -> Facts | None:
@@ -66,6 +66,7 @@ def read_facts(reader: Reader) -> Facts | None:
         faults=tuple(find_faults(image, static)),
         packed_relocations=elf.DT_RELR in image.tags,
         isa_level=isa_level,
+        largest_page=min((load.align for load in image.loads), default=0),
     )
 
 
@@ -126,7 +127,7 @@ def _is_debug_file(image: Image) -> bool:
 
 def _isa_level(image: Image) -> int:
     """The x86-64 micro-architecture level that the file says it needs."""
-    for properties in _gnu_properties(image):
+    for properties in _gnu_notes(image, _NT_GNU_PROPERTY):
         position = 0
         while position + 12 <= len(properties):
             kind, size, value = image.formats.numbers("I", properties[position : position + 12])
@@ -136,13 +137,22 @@ def _isa_level(image: Image) -> int:
     return 1
 
 
-def _gnu_properties(image: Image) -> Iterator[bytes]:
-    holders = [s for s in image.segments if s.type in (elf.PT_GNU_PROPERTY, elf.PT_NOTE) and s.align == 8]
-    for segment in holders[:4]:
+def build_id(image: Image) -> bytes | None:
+    """The linker's hash of the file, which strips and edits leave as it is."""
+    return next(_gnu_notes(image, _NT_GNU_BUILD_ID), None)
+
+
+def _gnu_notes(image: Image, wanted: int) -> Iterator[bytes]:
+    holders = [segment for segment in image.segments if segment.type in (elf.PT_GNU_PROPERTY, elf.PT_NOTE)]
+    # Properties are aligned to 8 bytes, so no other segment need be read for them.
+    if wanted == _NT_GNU_PROPERTY:
+        holders = [segment for segment in holders if segment.align == 8]
+    for segment in holders[:_MOST_NOTE_SEGMENTS]:
         notes, position = image.reader.read(segment.offset, min(segment.filesz, _LONGEST_NOTES)), 0
+        alignment = 8 if segment.align == 8 else 4
         while position + 16 <= len(notes):
             name_size, size, kind = image.formats.numbers("I", notes[position : position + 12])
-            start = elf.align_up(position + 12 + name_size, 8)
-            if kind == _NT_GNU_PROPERTY and notes[position + 12 : position + 16] == b"GNU\0":
+            start = elf.align_up(position + 12 + name_size, alignment)
+            if kind == wanted and notes[position + 12 : position + 16] == b"GNU\0":
                 yield notes[start : start + size]
-            position = elf.align_up(start + size, 8)
+            position = elf.align_up(start + size, alignment)

@@ -1,6 +1,6 @@
 """Builds a library that only needs another one.
 
-Wheels cannot hold symbolic linkage, and a second copy of a library would be loaded a second time. `dlsym` on a
+Wheels cannot hold symbolic links, and a second copy of a library would be loaded a second time. `dlsym` on a
 handle searches its dependencies too, so this serves as the second name.
 """
 

@@ -1,5 +1,6 @@
 """The structure of one ELF file, read as the loader does: from program headers, with sections optional."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import Generic, TypeVar
@@ -11,6 +12,7 @@ from wheelsmith.blob import Reader
 from wheelsmith.errors import ElfError
 
 _STRING_WINDOW = 64 * limits.KIB
+_NAMES_AT_ONCE = 4096
 _LARGE_PAGE_MACHINES = (elf.EM_PPC64, elf.EM_AARCH64, elf.EM_LOONGARCH)
 
 
@@ -153,20 +155,31 @@ class Image:
     def iter_strings(self, indexes: Iterable[int], table: range | None = None) -> Iterator[tuple[int, str]]:
         """Read the strings at these offsets, in order and a window at a time: the table may be huge."""
         table = self.string_table if table is None else table
-        table_size = table.stop - table.start
-        window, window_start, total = b"", 0, 0
-        for index in sorted(set(indexes)):
-            size = _STRING_WINDOW
-            while (end := window.find(b"\0", index - window_start)) < 0:
-                if index >= table_size or (window_start == index and len(window) == table_size - index):
-                    raise ElfError("a name lies outside its string table")
-                limits.enforce("the length of an ELF name", size // 4, limits.ELF_STRING_BYTES)
-                window, window_start = self.read(table.start + index, min(size, table_size - index)), index
-                size *= 4
+        offsets, done, total = sorted(set(indexes)), 0, 0
+        while done < len(offsets):
+            start = offsets[done]
+            window = self._names_from(start, table)
+            stop = bisect_left(offsets, start + len(window), done, min(done + _NAMES_AT_ONCE, len(offsets)))
+            batch, done = offsets[done:stop], stop
+            ends = [window.find(0, offset - start) for offset in batch]
             # Names may overlap, so their sum is not bounded by the table's size.
-            total += end + window_start - index
+            total += sum(ends) - sum(batch) + start * len(batch)
             limits.enforce("the size of the names in an ELF table", total, 4 * limits.ELF_TABLE_BYTES)
-            yield index, decode(window[index - window_start : end])
+            for offset, end in zip(batch, ends, strict=True):
+                yield offset, window[offset - start : end].decode(errors="surrogateescape")
+
+    def _names_from(self, index: int, table: range) -> bytes:
+        """A window of whole names that starts at an index of a string table."""
+        left, size = table.stop - table.start - index, _STRING_WINDOW
+        while left > 0:
+            limits.enforce("the length of an ELF name", size // 4, limits.ELF_STRING_BYTES)
+            window = self.read(table.start + index, min(size, left))
+            if end := window.rfind(0) + 1:
+                return window[:end]
+            if size >= left:
+                break
+            size *= 4
+        raise ElfError("a name lies outside its string table")
 
     def chain(self, codec: Codec[Record], offset: int) -> Iterator[tuple[int, Record]]:
         """Follow records that each end in the distance to the next, and yield each with its offset."""

@@ -3,14 +3,17 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from struct import Struct
 
 from wheelsmith.binary.elf import records as elf
 from wheelsmith.binary.elf.image import Image
-from wheelsmith.binary.model import Imports, VersionNeed
+from wheelsmith.binary.model import Exports, Imports, Symbol, VersionNeed, Wanted
 from wheelsmith.errors import ElfError
 
 _LOCAL, _WEAK = 0, 2
-_VERSION_INDEX = 0x7FFF
+_VERSION_INDEX, _HIDDEN = 0x7FFF, 0x8000
+# The indexes below the first version's both mean none.
+_FIRST_VERSION = 2
 _WEAK_VERSION = 2
 _CHAIN_STEP = 4096
 
@@ -26,8 +29,7 @@ def read_imports(image: Image) -> Imports:
     ]
     versions: tuple[int, ...] = ()
     if undefined and elf.DT_VERSYM in image.tags:
-        raw = image.read(image.offset_of(image.tags[elf.DT_VERSYM]), 2 * undefined[-1][0] + 2)
-        versions = image.formats.numbers("H", raw)
+        versions = _version_marks(image, undefined[-1][0] + 1)
     needs = [(need.file, aux) for _, need, auxes in image.version_needs for aux in auxes]
     names = image.strings(
         [*(name for _, name, _ in undefined), *(file for file, _ in needs), *(aux.name for _, aux in needs)]
@@ -35,8 +37,7 @@ def read_imports(image: Image) -> Imports:
     by_version: defaultdict[int, list[str]] = defaultdict(list)
     for index, name, weak in undefined:
         version = versions[index] & _VERSION_INDEX if versions else 0
-        # The indexes 0 and 1 both mean no version.
-        if version > 1:
+        if version >= _FIRST_VERSION:
             by_version[version].append(sys.intern(names[name]))
         elif not weak:
             by_version[0].append(sys.intern(names[name]))
@@ -46,6 +47,72 @@ def read_imports(image: Image) -> Imports:
         if not aux.flags & _WEAK_VERSION
     )
     return Imports(versioned, tuple(by_version[0]))
+
+
+def relocated_imports(image: Image) -> set[str]:
+    """The imports that the loader fails without: it only looks up what a relocation names, and a weak one may lack."""
+    table, codec = _dynamic_symbols(image), image.formats.symbol
+    name, info, section = map(codec.fields.index, ("name", "info", "shndx"))
+    # MIPS binds through its global offset table, without relocations.
+    relocated = None if image.header.machine == elf.EM_MIPS else _relocated_indexes(image)
+    names = [
+        symbol[name]
+        for index, symbol in enumerate(codec.struct.iter_unpack(table))
+        if not symbol[section] and symbol[info] >> 4 != _WEAK and (relocated is None or index in relocated)
+    ]
+    return set(image.strings(names).values())
+
+
+def _relocated_indexes(image: Image) -> set[int]:
+    tags, is_wide = image.tags, image.formats.bits == 64
+    tables = (
+        (elf.DT_REL, elf.DT_RELSZ, False),
+        (elf.DT_RELA, elf.DT_RELASZ, True),
+        (elf.DT_JMPREL, elf.DT_PLTRELSZ, tags.get(elf.DT_PLTREL) == elf.DT_RELA),
+    )
+    indexes: set[int] = set()
+    for address, size, has_addend in tables:
+        if tags.get(address) and tags.get(size):
+            record = Struct(image.formats.order + ("Q" if is_wide else "I") * (3 if has_addend else 2))
+            table = image.read(image.offset_of(tags[address]), tags[size] - tags[size] % record.size)
+            indexes.update(fields[1] >> (32 if is_wide else 8) for fields in record.iter_unpack(table))
+    return indexes
+
+
+def read_exports(image: Image, wanted: Wanted) -> Exports:
+    """Find which of the `wanted` references the file answers. Keeping all that it defines would take much memory."""
+    table, codec = _dynamic_symbols(image), image.formats.symbol
+    name, info, section = map(codec.fields.index, ("name", "info", "shndx"))
+    # A name that has several versions is in the table several times.
+    by_name: defaultdict[int, list[int]] = defaultdict(list)
+    for index, symbol in enumerate(codec.struct.iter_unpack(table)):
+        if symbol[section] and symbol[info] >> 4 != _LOCAL:
+            by_name[symbol[name]].append(index)
+    count, has_table = len(table) // codec.size, elf.DT_VERSYM in image.tags
+    marks = _version_marks(image, count) if has_table else (0,) * count
+    versions = _defined_versions(image)
+    answered = (
+        symbol
+        for offset, text in image.iter_strings(by_name)
+        if text in wanted
+        for symbol in wanted[text]
+        if any(_answers(marks[index], versions, symbol) for index in by_name[offset])
+    )
+    return Exports(frozenset(answered), frozenset(versions.values()), has_table)
+
+
+def _answers(mark: int, versions: dict[int, str], reference: Symbol) -> bool:
+    """Whether a definition with this entry of the version table answers a reference, as glibc's check_match decides."""
+    index, is_hidden = mark & _VERSION_INDEX, mark & _HIDDEN
+    if reference.version is None:
+        # A file from before the library had versions gets the first one, or else the default.
+        return index <= _FIRST_VERSION or not is_hidden
+    return versions.get(index) == reference.version if index >= _FIRST_VERSION else not is_hidden
+
+
+def _version_marks(image: Image, count: int) -> tuple[int, ...]:
+    """The version table's entries for the first `count` symbols."""
+    return image.formats.numbers("H", image.read(image.offset_of(image.tags[elf.DT_VERSYM]), 2 * count))
 
 
 def exported_names(image: Image) -> Iterator[str]:
@@ -62,12 +129,14 @@ def defined_names(image: Image) -> Iterator[str]:
         yield from _defined(image, table, range(names.offset, names.offset + names.size), local=True)
 
 
-def defined_versions(image: Image) -> set[str]:
+def _defined_versions(image: Image) -> dict[int, str]:
+    """The names of the file's own versions, by their index."""
     if elf.DT_VERDEF not in image.tags:
-        return set()
+        return {}
     chain = image.chain(image.formats.verdef, image.offset_of(image.tags[elf.DT_VERDEF]))
-    indexes = [image.formats.numbers("I", image.read(offset + entry.aux, 4))[0] for offset, entry in chain]
-    return set(image.strings(indexes).values())
+    offsets = {entry.ndx: image.formats.numbers("I", image.read(at + entry.aux, 4))[0] for at, entry in chain}
+    names = image.strings(offsets.values())
+    return {index: names[offset] for index, offset in offsets.items()}
 
 
 def last_section_with_exports(image: Image) -> int:

@@ -9,26 +9,10 @@ from glob import glob
 from pathlib import Path
 
 from wheelsmith.binary.model import Platform
-from wheelsmith.graph import Binary
 from wheelsmith.places import Folder, Found
-from wheelsmith.platforms.linux.loader import ORIGIN
+from wheelsmith.platforms.linux.loader import SearchPath, library_folders
 
-_MULTIARCH = {
-    "i686": "i386",
-    "armv7l": "arm",
-    "armel": "arm",
-    "ppc64le": "powerpc64le",
-    "ppc64": "powerpc64",
-    "ppc": "powerpc",
-}
-_ARM_ABIS = {"armv7l": "eabihf", "armel": "eabi"}
 _MOST_INCLUDES = 8
-
-
-def _triplet(platform: Platform) -> str:
-    """The name of the platform's folders in Debian's multiarch layout."""
-    machine, libc = _MULTIARCH.get(platform.architecture, platform.architecture), platform.libc or "glibc"
-    return f"{machine}-linux-{'musl' if libc == 'musl' else 'gnu'}{_ARM_ABIS.get(platform.architecture, '')}"
 
 
 def _split(path: str | None) -> list[str]:
@@ -51,42 +35,31 @@ class Host:
         return Folder(path, Found.LOADER, sysroot=self.sysroot)
 
     def folders_at(self, path: str) -> list[Folder]:
-        """The folders that an absolute path may mean: after a cross build, one in the sysroot or one of this host."""
-        return [self._folder(one) for one in dict.fromkeys([self.rooted(path), Path(path)])]
+        """The folders that a path may mean: after a cross build, one in the sysroot or one of this host."""
+        meant = [self.rooted(path), Path(path)] if path.startswith("/") else [Path(path)]
+        return [self._folder(one) for one in dict.fromkeys(meant)]
 
-    def loader_folders(self, needer: Binary | None, platform: Platform) -> list[Folder]:
-        """The folders in which the loader would look for a library that `needer` asks for, in its order.
-
-        For glibc that is RPATH with those inherited, the variables, then the defaults; a RUNPATH comes after the
-        variables and shuts RPATH out. musl puts the variables first, and inherits both tags.
-        """
+    def loader_folders(self, path: SearchPath, platform: Platform) -> list[Folder]:
+        """The folders of this host in which the loader would look, in its order."""
         if platform not in self._defaults:
-            paths = dict.fromkeys(self._default_paths(platform))
-            self._defaults[platform] = [self._folder(path) for path in paths]
-        variables, defaults = self._variable_folders(), self._defaults[platform]
-        ancestors = needer.chain()[::-1] if needer else []
-        if platform.libc == "musl":
-            return [*variables, *self._recorded_folders(ancestors), *defaults]
-        if needer and needer.facts.linkage.runpath is not None:
-            return [*variables, *self._recorded_folders([needer]), *defaults]
-        with_rpath = [binary for binary in ancestors if binary.facts.linkage.runpath is None]
-        return [*self._recorded_folders(with_rpath), *variables, *defaults]
+            self._defaults[platform] = [self._folder(one) for one in dict.fromkeys(self._default_paths(platform))]
+            for folder in self._defaults[platform]:
+                folder.is_default = True
+        return [*self.pointed_folders(path), *self._defaults[platform]]
+
+    def pointed_folders(self, path: SearchPath) -> list[Folder]:
+        """Those that a search path or a variable names."""
+        recorded, variables = self.recorded_folders(path), self._variable_folders()
+        return variables + recorded if path.follows_variables else recorded + variables
+
+    def recorded_folders(self, path: SearchPath) -> list[Folder]:
+        return [folder for entry in path.on_host().folders for folder in self.folders_at(entry)]
 
     def _variable_folders(self) -> list[Folder]:
         entries = _split(os.environ.get("AUDITWHEEL_LD_LIBRARY_PATH"))
         if self.sysroot is None and self._ldpaths is None:
             entries += _split(os.environ.get("LD_LIBRARY_PATH"))
         return [self._folder(Path(entry)) for entry in entries]
-
-    def _recorded_folders(self, binaries: list[Binary]) -> Iterator[Folder]:
-        """Where the binaries' own search paths lead on this host."""
-        for binary in binaries:
-            on_disk = binary.source is not None and binary.source.place.wheel is None
-            for entry in binary.facts.linkage.search_path:
-                if entry.startswith("/"):
-                    yield from self.folders_at(entry)
-                elif on_disk and (origin := ORIGIN.match(entry)):
-                    yield self._folder(Path(f"{Path(binary.label).parent}{entry[origin.end() :]}"))
 
     def _default_paths(self, platform: Platform) -> list[Path]:
         if self._ldpaths is not None:
@@ -97,8 +70,7 @@ class Host:
                 configured += re.findall(r"[^:\s]+", os.fsdecode(file.read_bytes()))
         else:
             configured = [*self._configured(self.rooted("/etc/ld.so.conf"), _MOST_INCLUDES), *self._cached]
-        folders = (f"lib/{_triplet(platform)}", "lib64", "lib")
-        standard = [f"{top}/{folder}" for folder in folders for top in ("", "/usr")]
+        standard = [f"{top}/{folder}" for folder in library_folders(platform) for top in ("", "/usr")]
         return [path for entry in (*configured, *standard, "/usr/local/lib") if (path := self.rooted(entry)).is_dir()]
 
     def _configured(self, file: Path, depth: int) -> Iterator[str]:

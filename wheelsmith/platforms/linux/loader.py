@@ -1,26 +1,137 @@
-"""A model of ld.so, for a wheel installed on a clean machine. ld.so(8) and musl's ldso/dynlink.c have the rules."""
+"""A model of where ld.so looks for a library. ld.so(8) and musl's ldso/dynlink.c have the rules."""
 
+import posixpath
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from wheelsmith.binary.names import is_extension_module
-from wheelsmith.graph import Binary, Graph, Need
+from wheelsmith.binary.model import Platform
+from wheelsmith.graph import Binary
 from wheelsmith.wheel import scheme
+from wheelsmith.wheel.name import Tags
 
-ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(?=/|$)")
+ORIGIN = re.compile(r"\$(?:ORIGIN(?!\w)|\{ORIGIN\})")
+_LIB = re.compile(r"\$(?:LIB(?!\w)|\{LIB\})")
+_PLATFORM = re.compile(r"\$(?:PLATFORM(?!\w)|\{PLATFORM\})")
+_PYTHON_FOLDER = re.compile(r"(?<=/)python3\.\d+t?(?=/|$)")
+_VARIANT = re.compile(r"/glibc-hwcaps/([^/]+)(?=/[^/]+$)")
+_STANDARD_ROOT = re.compile(r"/(opt|usr)/")
+_MULTIARCH = {
+    "i686": "i386",
+    "armv7l": "arm",
+    "armel": "arm",
+    "ppc64le": "powerpc64le",
+    "ppc64": "powerpc64",
+    "ppc": "powerpc",
+}
+_ARM_ABIS = {"armv7l": "eabihf", "armel": "eabi"}
 
-_Edge = tuple[Binary, Need]
+
+class SearchPath(NamedTuple):
+    """The folders in which the loader looks for a binary's libraries, before its default ones.
+
+    Installed folders and those of this host stand side by side. With `follows_variables`, LD_LIBRARY_PATH comes first.
+    """
+
+    folders: tuple[str, ...] = ()
+    follows_variables: bool = False
+
+    def on_host(self) -> "SearchPath":
+        return self._replace(folders=tuple(folder for folder in self.folders if not scheme.is_installed(folder)))
+
+
+class Loader:
+    """Works out search paths, for the binaries of one wheel and the libraries that they lead to on this host."""
+
+    def __init__(self, platform: Platform, tree: scheme.Tree, tags: Tags | None) -> None:
+        self._platform, self._tree, self.is_musl = platform, tree, platform.libc == "musl"
+        self._python_folder = _python_folder(tags) if tags else None
+        self._own_folders: dict[Binary, tuple[str, ...]] = {}
+
+    def search_path(self, binary: Binary, inherited: tuple[str, ...] = ()) -> SearchPath:
+        """With glibc, a RUNPATH shuts out what is inherited. musl inherits both tags, and puts the variables first."""
+        if self._shuts_out(binary):
+            return SearchPath(self._folders_of(binary), follows_variables=True)
+        return SearchPath(self.passed_on(binary, inherited), follows_variables=self.is_musl)
+
+    def passed_on(self, binary: Binary, inherited: tuple[str, ...]) -> tuple[str, ...]:
+        """What the libraries that a binary is the first to need inherit from it."""
+        return inherited if self._shuts_out(binary) else tuple(dict.fromkeys(self._folders_of(binary) + inherited))
+
+    def path_as_found(self, binary: Binary) -> SearchPath:
+        """A binary's search path, with what it inherits from those by which the search came to it."""
+        inherited: tuple[str, ...] = ()
+        for needer in binary.chain()[:-1]:
+            inherited = self.passed_on(needer, inherited)
+        return self.search_path(binary, inherited)
+
+    def path_for_name(self, name: str, needer: Binary, path: SearchPath) -> SearchPath:
+        """A name with a slash is a path itself. If that leads nowhere, the file may still be on this host."""
+        if "/" not in name:
+            return path
+        folder = posixpath.dirname(name)
+        named = [] if self.is_musl and "$" in folder else self._expanded(folder, needer)
+        return SearchPath((*named, *path.on_host().folders))
+
+    def sure_folder(self, entry: str, origin: str) -> str | None:
+        """The installed folder to which an entry leads from `origin` on every machine, if there is one."""
+        folder = folder_of(entry, origin)
+        if folder is None or "$" in entry[1:] or not {*_PYTHON_FOLDER.findall(entry)} <= {self._python_folder}:
+            return None
+        # The kernel enters a folder before it leaves it by `..`, so the folder must exist.
+        parts = entry.split("/")
+        left = (index for index in range(1, len(parts)) if parts[index] == ".." != parts[index - 1])
+        entered = (folder_of("/".join(parts[:index]), origin) for index in left)
+        return folder if all(one == origin or one in self._tree.folders for one in entered) else None
+
+    def is_void(self, entry: str) -> bool:
+        """musl ignores a whole search path for one token that it does not know."""
+        return self.is_musl and "$" in ORIGIN.sub("", entry)
+
+    def _shuts_out(self, binary: Binary) -> bool:
+        return binary.facts.linkage.runpath is not None and not self.is_musl
+
+    def _folders_of(self, binary: Binary) -> tuple[str, ...]:
+        if binary not in self._own_folders:
+            entries = (
+                () if any(map(self.is_void, binary.facts.linkage.search_path)) else binary.facts.linkage.search_path
+            )
+            self._own_folders[binary] = tuple(folder for entry in entries for folder in self._expanded(entry, binary))
+        return self._own_folders[binary]
+
+    def _expanded(self, entry: str, binary: Binary) -> list[str]:
+        """The folders that an entry may mean. Each distribution has its own `$LIB`."""
+        entry = _PLATFORM.sub(self._platform.architecture, entry)
+        if _LIB.search(entry):
+            return [
+                one for lib in library_folders(self._platform) for one in self._expanded(_LIB.sub(lib, entry), binary)
+            ]
+        origin = ORIGIN.match(entry)
+        if origin is None:
+            # To glibc, an empty entry is the current folder.
+            return [entry or "."] if entry or not self.is_musl else []
+        if binary.source is None:
+            folder = self.sure_folder(entry, binary.folder)
+            return [folder] if folder else []
+        is_on_disk = binary.source.place.wheel is None
+        return [(posixpath.dirname(binary.label) or ".") + entry[origin.end() :]] if is_on_disk else []
+
+
+def library_folders(platform: Platform) -> tuple[str, ...]:
+    """What distributions call the folder of a platform's libraries: Debian's name first."""
+    machine = _MULTIARCH.get(platform.architecture, platform.architecture)
+    system = ("musl" if platform.libc == "musl" else "gnu") + _ARM_ABIS.get(platform.architecture, "")
+    return f"lib/{machine}-linux-{system}", "lib64", "lib"
 
 
 def folder_of(entry: str, origin: str) -> str | None:
-    """Where a search path entry leads from the folder `origin`, if it starts at `$ORIGIN`."""
+    """Where a search path entry points from the folder `origin`, if it starts at `$ORIGIN`."""
     found = ORIGIN.match(entry)
-    return scheme.join(origin, entry[found.end() :]) if found else None
+    return scheme.join(origin + entry[found.end() :], ".") if found else None
 
 
 def search_folders(entries: Iterable[str], origin: str) -> list[str]:
-    """The installed folders that a search path leads to."""
+    """The installed folders that a search path points at."""
     return [folder for entry in entries if (folder := folder_of(entry, origin))]
 
 
@@ -29,59 +140,28 @@ def absolute_entries(binary: Binary) -> tuple[str, ...]:
     return tuple(entry for entry in binary.facts.linkage.search_path if entry.startswith("/"))
 
 
-def unreached(graph: Graph, folders_of: Callable[[Need], Iterable[str]]) -> list[_Edge]:
-    """The needs that fail when some entry point is the first thing that a process loads.
-
-    `folders_of` tells where a need's library is installed. A need with no such folder is not judged.
-    """
-    paths = {one: frozenset(search_folders(one.facts.linkage.search_path, one.folder)) for one in graph.needs}
-    doubtful = {}
-    for binary, need in graph.edges():
-        folders = frozenset(folders_of(need)) if need.is_required else frozenset()
-        if folders and not _is_found(need, folders, paths[binary]):
-            doubtful[binary, need] = folders
-    # Most wheels give each file all the path that it needs, and need no simulation.
-    if not doubtful:
-        return []
-    needed = {need.library for _, need in graph.edges()}
-    entry_points = [binary for binary in graph.needs if binary not in needed or is_extension_module(binary.label)]
-    return list(dict.fromkeys(edge for root in entry_points for edge in _simulate(graph, root, paths, doubtful)))
+def varies_by_machine(entry: str) -> bool:
+    return bool(_LIB.search(entry) or _PLATFORM.search(entry))
 
 
-def _is_found(need: Need, folders: frozenset[str], searched: frozenset[str]) -> bool:
-    """Whether a search of some folders finds a library that lies in others. It must also have the name asked for."""
-    return bool(folders & searched) and (need.library is None or need.library.file_name == need.name)
+def is_standard_place(entry: str) -> bool:
+    """Whether an entry lies where software is installed for all users, and so may be the same on their machines."""
+    return bool(_STANDARD_ROOT.match(posixpath.normpath(entry)))
 
 
-def _simulate(
-    graph: Graph, root: Binary, paths: Mapping[Binary, frozenset[str]], doubtful: Mapping[_Edge, frozenset[str]]
-) -> Iterator[_Edge]:
-    """Load one binary into an empty process, and yield each need that fails."""
-    is_musl = graph.platform.libc == "musl"
-    loaded, known_names = {root}, {root.facts.linkage.soname}
-    # All that is needed loads breadth first, before any code can call dlopen.
-    needed: deque[tuple[Binary, Need, frozenset[str]]] = deque()
-    opened: deque[tuple[Binary, Need, frozenset[str]]] = deque()
+def variant_of(path: str) -> tuple[str, str] | None:
+    """For a library in `glibc-hwcaps`, the path of the one that it stands in for, and on which processors."""
+    found = _VARIANT.search(path)
+    return (path[: found.start()] + path[found.end() :], found[1]) if found else None
 
-    def enqueue(binary: Binary, inherited: frozenset[str]) -> None:
-        for need in graph.needs[binary]:
-            queue = needed if need.relation == "needed" else opened
-            queue.append((binary, need, inherited))
 
-    enqueue(root, frozenset())
-    while needed or opened:
-        binary, need, inherited = (needed or opened).popleft()
-        # With glibc, a RUNPATH shuts out the inherited RPATH, and is not passed on itself.
-        has_runpath = binary.facts.linkage.runpath is not None and not is_musl
-        searched = paths[binary] if has_runpath else paths[binary] | inherited
-        folders = doubtful.get((binary, need))
-        if folders and need.name not in known_names and not _is_found(need, folders, searched):
-            yield binary, need
-        known_names.add(need.name)
-        if need.library and need.library not in loaded:
-            loaded.add(need.library)
-            # musl knows a loaded library only by the name that it was searched under.
-            if not is_musl:
-                known_names.add(need.library.facts.linkage.soname)
-            passed_on = inherited if has_runpath else searched
-            enqueue(need.library, passed_on if need.relation == "needed" else frozenset())
+def is_refused_for_its_stack(binary: Binary, platform: Platform) -> bool:
+    """glibc 2.41 and later open no library that asks for an executable stack. musl pays no heed to it."""
+    return binary.facts.executable_stack and binary.facts.is_library and platform.libc != "musl"
+
+
+def _python_folder(tags: Tags) -> str | None:
+    """The `python3.N` of every environment that takes the wheel, if they all have the same."""
+    telling = tags.python if tags.abi == {"none"} else tags.abi
+    found = re.fullmatch(r"cp3(\d+t?)[a-z]*", min(telling)) if len(telling) == 1 else None
+    return f"python3.{found[1]}" if found else None

@@ -1,12 +1,13 @@
 """How a Linux binary is pointed at its libraries: by NEEDED names, and by a DT_RPATH that starts at `$ORIGIN`."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from wheelsmith.binary.model import Linkage
 from wheelsmith.errors import ElfError
-from wheelsmith.platforms.linux.loader import folder_of, search_folders
+from wheelsmith.graph import Binary
+from wheelsmith.platforms.linux.loader import Loader, folder_of
 from wheelsmith.wheel.scheme import PYTHON_FOLDER
 
 OWN_FOLDER = "$ORIGIN"
@@ -15,7 +16,8 @@ OWN_FOLDER = "$ORIGIN"
 class Pointers(NamedTuple):
     """What one binary must name and search for all its libraries to load.
 
-    The folders are as installed: those of this run's copies, of the wheel's own files, and of other wheels.
+    The folders are as installed: those of this run's copies, of the wheel's own files, and of other wheels. `homes` has
+    the folder of each needed name that the wheel holds, and `loaded` those names that another file loads first.
     """
 
     needed: tuple[str, ...]
@@ -23,6 +25,8 @@ class Pointers(NamedTuple):
     copy_folders: tuple[str, ...]
     own_folders: tuple[str, ...]
     other_folders: tuple[str, ...]
+    homes: Mapping[str, str]
+    loaded: frozenset[str]
 
     @property
     def folders(self) -> tuple[str, ...]:
@@ -37,12 +41,23 @@ def entry_between(origin: str, folder: str) -> str | None:
     return OWN_FOLDER if relative == "." else f"{OWN_FOLDER}/{relative}"
 
 
-def pointed(label: str, old: Linkage, origin: str, kept_entries: list[str], pointers: Pointers) -> Linkage:
-    """The linkage of a binary that is installed in `origin`, given the entries of its old search path that stay."""
+def pointed(
+    binary: Binary,
+    origin: str,
+    kept_entries: list[str],
+    pointers: Pointers,
+    loader: Loader,
+    holds: Callable[[str], bool],
+) -> Linkage:
+    """The linkage of a binary that is installed in `origin`, given the entries of its old search path that stay.
+
+    `holds` tells whether the wheel has a file at an installed path.
+    """
+    label, old = binary.label, binary.facts.linkage
+    reached = {loader.sure_folder(entry, origin): entry for entry in reversed(kept_entries)}
 
     def entry_for(folder: str) -> str:
-        existing = (entry for entry in kept_entries if folder_of(entry, origin) == folder)
-        entry = next(existing, None) or entry_between(origin, folder)
+        entry = reached.get(folder) or entry_between(origin, folder)
         if entry is None or ":" in entry or "$" in entry[1:]:
             raise ElfError(
                 f"`{label}` needs libraries in a folder to which no search path leads in every environment",
@@ -51,9 +66,9 @@ def pointed(label: str, old: Linkage, origin: str, kept_entries: list[str], poin
         return entry
 
     # The wheel's own libraries come before other wheels', which the kept entries may lead to.
-    reached = search_folders(kept_entries, origin)
     first = [*pointers.copy_folders, *(folder for folder in pointers.own_folders if folder not in reached)]
     path = tuple(dict.fromkeys([*map(entry_for, first), *kept_entries, *map(entry_for, pointers.other_folders)]))
+    path = _unshadowed(path, origin, {name: entry_for(home) for name, home in pointers.homes.items()}, pointers, holds)
 
     new = old
     needed = tuple(dict.fromkeys(pointers.needed))
@@ -65,3 +80,22 @@ def pointed(label: str, old: Linkage, origin: str, kept_entries: list[str], poin
         # DT_RPATH beats LD_LIBRARY_PATH, and is inherited by files that may not be edited.
         new = new._replace(rpath=path or None, runpath=None)
     return new
+
+
+def _unshadowed(
+    path: tuple[str, ...], origin: str, entries: dict[str, str], pointers: Pointers, holds: Callable[[str], bool]
+) -> tuple[str, ...]:
+    """Reorder a search path, if need be, so that each name's entry in `entries` comes before those with a namesake."""
+    left, ordered = list(path), []
+
+    def shadowed_by(entry: str) -> set[str]:
+        folder = folder_of(entry, origin)
+        pending = (name for name, own in entries.items() if own in left and pointers.homes[name] != folder)
+        return {name for name in pending if holds(f"{folder}/{name}")}
+
+    while len(left) > 1:
+        # Where no order serves all names, those that are loaded already can do without.
+        entry = min(left, key=lambda one: (bool(shadowed_by(one) - pointers.loaded), bool(shadowed_by(one))))
+        left.remove(entry)
+        ordered.append(entry)
+    return (*ordered, *left)

@@ -17,11 +17,6 @@ _Name = TypeVar("_Name", bound=str)
 _FAMILIES: dict[Libc, str] = {"glibc": "manylinux", "musl": "musllinux"}
 _MUSL_LIBC = re.compile(r"libc\.so|libc\.musl-\w+\.so\.1|(.*/)?ld-musl-\w+\.so\.1")
 _LIBPYTHON = re.compile(r"libpython\d(\.\d+)?[a-z]*\.so[.\d]*")
-# Linking without -lm or -ldl leaves such references unversioned, and the interpreter's libraries answer them.
-RUNTIME_LIBRARIES = (
-    "libc.so.6", "libm.so.6", "libdl.so.2", "librt.so.1", "libpthread.so.0", "libutil.so.1", "libstdc++.so.6",
-    "libgcc_s.so.1", "libatomic.so.1",
-)  # fmt: skip
 _MUSL_MODULE = re.compile(r"-linux-musl\w*\.so$")
 _GLIBC_PART = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|anl|resolv)\.so\.\d+")
 
@@ -84,10 +79,6 @@ def policy_of(tag: LinuxTag) -> Policy | None:
 
 def is_libc(library: str) -> bool:
     return is_loader(library) or bool(_GLIBC_PART.fullmatch(library) or _MUSL_LIBC.fullmatch(library))
-
-
-def is_runtime_library(library: str) -> bool:
-    return library in RUNTIME_LIBRARIES or library.startswith("ld-linux")
 
 
 def is_libpython(library: str) -> bool:

@@ -8,6 +8,7 @@ from wheelsmith.binary.model import Facts, Libc
 from wheelsmith.binary.names import is_library_name
 from wheelsmith.errors import PlatformTagError
 from wheelsmith.graph import Binary, Graph
+from wheelsmith.platforms.linux.loader import variant_of
 from wheelsmith.platforms.linux.policy import Policy, is_libc, libc_of, policies, policy_of
 from wheelsmith.platforms.linux.tags import parse_linux_tag
 
@@ -22,10 +23,20 @@ _SLIGHT, _PAST_ANY_VERSION, _WRONG_LIBC = (0,), (99,), (100,)
 
 
 class Verdict(NamedTuple):
-    """The most portable true policy, if there is one, and the objection to the next more portable."""
+    """The most portable true policy, if there is one, and the objection to the next more portable.
+
+    `library` is the system library that the objection is about, if a copy of it would do away with that.
+    """
 
     policy: Policy | None
     reason: str | None
+    library: str | None = None
+
+    @property
+    def way_out(self) -> str | None:
+        if self.library is None:
+            return None
+        return f"For a more portable tag, `bundle --include {self.library}` ships a renamed copy of that library"
 
 
 class _Objection(NamedTuple):
@@ -33,6 +44,7 @@ class _Objection(NamedTuple):
 
     gravity: tuple[int, ...]
     text: str
+    library: str | None = None
 
 
 class Judge:
@@ -54,13 +66,13 @@ class Judge:
             # musl has no symbol versions, so only the builder can vouch for an older release.
             vouched = [policy for policy in candidates if claimed & set(policy.tags)]
             candidates = [*vouched, *candidates[-1:]]
-        reason = None if candidates else f"no {self._libc} policy exists for {self._machine}"
+        verdict = Verdict(None, None if candidates else f"no {self._libc} policy exists for {self._machine}")
         for policy in candidates:
             objection = self._gravest_objection(policy)
             if objection is None:
-                return Verdict(policy, reason)
-            reason = objection
-        return Verdict(None, reason)
+                return verdict._replace(policy=policy)
+            verdict = Verdict(None, objection.text, objection.library)
+        return verdict
 
     def true_tags(self, verdict: Verdict) -> tuple[str, ...]:
         """The tags of a verdict's policy. To have none is an error."""
@@ -80,7 +92,8 @@ class Judge:
         if claim.libc is None or claim.architecture != self._architecture:
             return f"{_who(next(iter(self._graph.needs)))} is built for {self._machine}"
         if policy := policy_of(claim):
-            return self._gravest_objection(policy)
+            objection = self._gravest_objection(policy)
+            return objection.text if objection else None
         known = policies(claim.architecture, claim.libc)
         return f"the oldest tag for {claim.architecture} is {known[0].tags[0]}" if known else None
 
@@ -89,19 +102,21 @@ class Judge:
         if verdict.policy:
             return (
                 f"The most portable true tag is {verdict.policy.tags[0]}, which `wheelsmith retag --platform-tag auto` "
-                "sets; for an older one, build on an older system"
+                f"sets. {verdict.way_out or 'For an older one, build on an older system'}"
             )
-        if self._check_isa and any(binary.facts.isa_level > 1 for binary in self._graph.needs):
+        if verdict.way_out:
+            return verdict.way_out
+        if self._check_isa and any(map(_needs_newer_processor, self._graph.needs)):
             return "Build for plain x86-64, or pass `--disable-isa-ext-check` if all your users have such a processor"
         return "No portable tag is true of these binaries: change the build, or keep a `linux_*` tag"
 
-    def _gravest_objection(self, policy: Policy) -> str | None:
+    def _gravest_objection(self, policy: Policy) -> _Objection | None:
         """That is mostly the newest symbol version, which tells the user which tag would do."""
         found = [(objection, binary) for binary in self._graph.needs for objection in self._objections(binary, policy)]
         if not found:
             return None
         objection, binary = max(found, key=lambda pair: pair[0].gravity)
-        return f"{_who(binary)} {objection.text}"
+        return objection._replace(text=f"{_who(binary)} {objection.text}")
 
     def _objections(self, binary: Binary, policy: Policy) -> Iterator[_Objection]:
         facts = binary.facts
@@ -114,8 +129,15 @@ class Judge:
             yield _Objection(_PAST_ANY_VERSION, f"needs `{symbol}`, which Python does not define")
         if facts.packed_relocations and policy.version < (first := _FIRST_WITH_PACKED_RELOCATIONS[policy.libc]):
             yield _Objection(first, "uses packed relocations (DT_RELR)")
-        if self._check_isa and facts.isa_level > 1:
+        if self._check_isa and _needs_newer_processor(binary):
             yield _Objection(_PAST_ANY_VERSION, f"needs an x86-64-v{facts.isa_level} processor")
+
+
+def _needs_newer_processor(binary: Binary) -> bool:
+    """The loader takes a file from `glibc-hwcaps/x86-64-v3` only on such a processor."""
+    variant = variant_of(binary.label)
+    level = re.fullmatch(r"x86-64-v(\d)", variant[1]) if variant else None
+    return binary.facts.isa_level > (int(level[1]) if level else 1)
 
 
 def _newer_symbol_versions(facts: Facts, system: set[str], policy: Policy, known: list[Policy]) -> Iterator[_Objection]:
@@ -127,17 +149,24 @@ def _newer_symbol_versions(facts: Facts, system: set[str], policy: Policy, known
             # Of those that the same policy allows, glibc's own and then the newest are the most telling.
             gravity = (*first, family == "GLIBC", *map(int, re.findall(r"\d{1,9}", number)))
             what = f"{symbols[0]}@{version}" if symbols else version
-            yield _Objection(gravity, f"needs `{what}` from `{library}`")
+            yield _Objection(gravity, f"needs `{what}` from `{library}`", _if_copyable(library))
 
 
 def _unpromised_libraries(facts: Facts, system: set[str], policy: Policy, newest: Policy) -> Iterator[_Objection]:
     for library in sorted(system):
         if library not in policy.libraries and (library in newest.libraries or not is_libc(library)):
-            yield _Objection(_SLIGHT, f"needs `{library}`, which {policy.tags[0]} does not promise")
+            yield _Objection(
+                _SLIGHT, f"needs `{library}`, which {policy.tags[0]} does not promise", _if_copyable(library)
+            )
         if forbidden := policy.forbidden_symbols.get(library):
             versioned = (name for need in facts.imports.versioned if need.library == library for name in need.symbols)
             for symbol in sorted({*facts.imports.unversioned, *versioned}.intersection(forbidden)):
-                yield _Objection(_SLIGHT, f"needs `{symbol}` from `{library}`, which not every such system has")
+                text = f"needs `{symbol}` from `{library}`, which not every such system has"
+                yield _Objection(_SLIGHT, text, _if_copyable(library))
+
+
+def _if_copyable(library: str) -> str | None:
+    return None if is_libc(library) else library
 
 
 class LinuxOnly(NamedTuple):

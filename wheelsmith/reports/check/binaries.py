@@ -3,34 +3,42 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelsmith.binary.model import Fault
-from wheelsmith.graph import Binary
-from wheelsmith.limits import MIB
+from wheelsmith.binary.model import Fault, Platform
+from wheelsmith.graph import Binary, Graph
+from wheelsmith.limits import KIB, MIB
+from wheelsmith.options.commands import CheckOptions
 from wheelsmith.places import is_stub_path
-from wheelsmith.platforms.linux.loader import ORIGIN
+from wheelsmith.platforms.linux.loader import ORIGIN, is_refused_for_its_stack, is_standard_place, varies_by_machine
 from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.platforms.linux.verdict import Judge, linux_only_member
 from wheelsmith.reports.check import needs
-from wheelsmith.reports.check.findings import finding
+from wheelsmith.reports.check.findings import Note, finding
 from wheelsmith.resolve.installed import Installed
+from wheelsmith.resolve.symbols import Binder, doubts_note
 from wheelsmith.results import Finding
+from wheelsmith.run import Run
 from wheelsmith.vendors.stacks import Stacks
+from wheelsmith.wheel.python_code import PythonCode
 from wheelsmith.wheel.scan import Scan
 from wheelsmith.wheel.scheme import installed_path
 
 _LARGEST_STUB = 2 * MIB
+_WITH_LARGE_PAGES, _LARGE_PAGE = ("aarch64", "ppc64le", "ppc64"), 64 * KIB
 
 
-def findings(scan: Scan, installed: Installed, check_isa: bool) -> Iterator[Finding]:
+def findings(scan: Scan, installed: Installed, options: CheckOptions, run: Run) -> Iterator[Finding | Note]:
     tags = scan.wheel.name.tags.platform
     if not any(map(parse_linux_tag, tags)):
         if found := linux_only_member(scan.wheel.entries, scan.binaries):
             yield finding("false-tag", f"{'.'.join(sorted(tags))} is false: {found.objection}", found.member)
         return
-    yield from _false_tags(tags, Judge(installed.graph, check_isa))
-    yield from needs.findings(scan, installed)
+    yield from _false_tags(tags, Judge(installed.graph, check_isa=not options.disable_isa_ext_check))
+    code = PythonCode((name, entry) for name, entry in scan.wheel.entries.items() if name not in scan.damaged)
+    unbound = Binder(installed.graph, installed.suppliers.stacks, code, options.allow_undefined, run).unbound()
+    yield from needs.findings(installed, code, unbound)
+    yield from doubts_note(unbound)
     for binary in installed.graph.needs:
-        yield from _loader_faults(binary)
+        yield from _loader_faults(binary, installed.graph.platform)
         yield from _vendor_faults(binary, scan, installed.suppliers.stacks)
         yield from _unsafe_entries(binary, installed)
 
@@ -45,14 +53,16 @@ def _false_tags(tags: frozenset[str], judge: Judge) -> Iterator[Finding]:
         yield finding("false-tag", f"{'.'.join(false)} is false: {objection}", hint=judge.advice(judge.best(tags)))
 
 
-def _loader_faults(binary: Binary) -> Iterator[Finding]:
+def _loader_faults(binary: Binary, platform: Platform) -> Iterator[Finding]:
     name, facts = binary.label, binary.facts
     # The first fault usually causes the others.
     if facts.faults:
         code = "misaligned-segment" if facts.faults[0] is Fault.MISALIGNED else "unloadable"
         yield finding(code, f"`{name}` {facts.faults[0].value}", name)
-    if facts.executable_stack and facts.is_library:
+    if is_refused_for_its_stack(binary, platform):
         yield finding("executable-stack", f"`{name}` asks for an executable stack, which glibc 2.41 refuses", name)
+    if platform.architecture in _WITH_LARGE_PAGES and facts.largest_page < _LARGE_PAGE and not facts.is_static:
+        yield finding("small-pages", f"`{name}` does not load on a kernel with 64 KiB pages", name)
 
 
 def _vendor_faults(binary: Binary, scan: Scan, stacks: Stacks) -> Iterator[Finding]:
@@ -76,13 +86,19 @@ def _unsafe_entries(binary: Binary, installed: Installed) -> Iterator[Finding]:
     # Nobody but the vendor may mend a vendor's file.
     if installed.suppliers.stacks.is_unmodified(binary.file_name):
         return
-    needs_users_stack = any(need.supplier == "user" for need in installed.graph.needs[binary])
     for entry in binary.facts.linkage.search_path:
-        if not ORIGIN.match(entry) and not (entry.startswith("/") and needs_users_stack):
+        is_meant = is_standard_place(entry) and _leaves_library_to_user(binary, installed.graph)
+        if varies_by_machine(entry) or not (ORIGIN.match(entry) or is_meant):
             yield finding("unsafe-rpath", f"`{binary.label}` searches {_described(entry)}", binary.label)
 
 
+def _leaves_library_to_user(binary: Binary, graph: Graph) -> bool:
+    return any(need.supplier in ("user", "excluded") for one in graph.closure([binary]) for need in graph.needs[one])
+
+
 def _described(entry: str) -> str:
+    if varies_by_machine(entry):
+        return f"`{entry}`, which is another folder on other machines"
     if entry.startswith("/"):
         return f"the build machine's path `{entry}`"
     return f"the relative entry `{entry}`" if entry else "the current folder, by an empty entry"

@@ -2,6 +2,9 @@
 
 from wheelsmith.results import Finding, Level
 
+# A sentence on something that could not be examined. It fails no wheel.
+Note = str
+
 CODES: dict[str, tuple[Level, str]] = {
     "invalid-wheel": ("error", "Make sure that this is the wheel, and that it is complete"),
     "zip-framing": ("error", "`wheelsmith retag` with no options rewrites the archive"),
@@ -17,7 +20,10 @@ CODES: dict[str, tuple[Level, str]] = {
     ),
     "missing-companion": ("error", "`wheelsmith bundle` adds what a vendor's library opens at run time"),
     "missing-data": ("error", "Bundle the library from a complete installation"),
-    "missing-symbol": ("error", "Build against the version of the provider that you require"),
+    "missing-symbol": (
+        "error",
+        "Ship or require the libraries that it was built against; see also `--allow-undefined`",
+    ),
     "wrong-release": ("error", "Pass the version that the wheel was built with"),
     "bundled-driver": ("error", "Drop it with `wheelsmith edit --remove`: it must match the user's machine"),
     "bundled-stub": ("error", "Replace it with the real library: a stub only serves the linker"),
@@ -35,6 +41,7 @@ CODES: dict[str, tuple[Level, str]] = {
     "local-pin": ("warning", "Strip the labels of the whole release in one call of `wheelsmith retag`"),
     "links-libpython": ("warning", "`wheelsmith bundle` removes the need: many Pythons have no such library"),
     "unsafe-rpath": ("warning", "`wheelsmith bundle` removes such entries"),
+    "small-pages": ("warning", "Link it with `-Wl,-z,max-page-size=65536`"),
     "duplicate-runtime": ("warning", "Keep one copy, under its own name: see `--keep-name`"),
     "release-mismatch": (
         "warning",

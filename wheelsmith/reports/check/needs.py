@@ -2,34 +2,33 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 
 from wheelsmith.binary.names import is_extension_module, plain_name, stem_of
-from wheelsmith.graph import Binary, Need
-from wheelsmith.limits import MIB
+from wheelsmith.graph import Binary, Need, Reason
 from wheelsmith.platforms.linux.loader import search_folders
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.resolve.installed import Installed
 from wheelsmith.resolve.suppliers import Suppliers
-from wheelsmith.resolve.symbols import missing_symbols
+from wheelsmith.resolve.symbols import Unbound
 from wheelsmith.results import Finding
 from wheelsmith.wheel.name import canonical
-from wheelsmith.wheel.scan import Scan
+from wheelsmith.wheel.python_code import LOADS_BY_HAND, PythonCode
 from wheelsmith.wheel.scheme import SITE
 
 _MISSING = {"needed": "missing-library", "dlopen": "missing-companion"}
-_LOADS_BY_HAND = re.compile(rb"CDLL|LoadLibrary|dlopen|load_library")
 
 
-def findings(scan: Scan, installed: Installed) -> Iterator[Finding]:
+def findings(installed: Installed, code: PythonCode, unbound: list[Unbound]) -> Iterator[Finding]:
     for binary, need in installed.graph.edges():
         if contradiction := installed.suppliers.releases.contradiction(need.name):
             yield finding("wrong-release", f"`{binary.label}` needs {contradiction}", binary.label)
         if need.supplier == "python" and binary.facts.is_library:
             yield finding("links-libpython", f"`{binary.label}` needs `{need.name}`", binary.label)
     yield from _unsupplied(installed)
-    yield from _unreached(scan, installed)
-    yield from (finding("missing-symbol", str(one), one.binary.label) for one in missing_symbols(installed.graph, []))
+    yield from _unreached(installed, code)
+    for one in unbound:
+        if one.doubt is None:
+            yield from (finding("missing-symbol", cause, one.binary.label) for cause in one.causes())
     yield from _duplicate_runtimes(installed)
 
 
@@ -66,30 +65,29 @@ def _likely_provider(binary: Binary, need: Need, suppliers: Suppliers) -> str | 
     return None
 
 
-def _unreached(scan: Scan, installed: Installed) -> Iterator[Finding]:
+def _unreached(installed: Installed, python: PythonCode) -> Iterator[Finding]:
     """A library that something loads first needs no path, so this is an error only if nothing could."""
     failures = installed.unreached()
-    failing = set(failures)
-    loaded = {need.library for binary, need in installed.graph.edges() if (binary, need) not in failing}
+    # The libraries that some entry point reaches, each with those entry points.
+    loaders: dict[Binary | None, set[Binary]] = {}
+    for root, needs, _ in installed.graph.processes if failures else ():
+        for need in (need for own in needs.values() for need in own if need.reason is Reason.ON_SEARCH_PATH):
+            loaders.setdefault(need.library, set()).add(root)
 
-    @cache
-    def has_preloading_code() -> bool:
-        entries = scan.wheel.entries
-        modules = (entries[name] for name in entries.keys() - scan.damaged.keys() if name.endswith(".py"))
-        return any(_LOADS_BY_HAND.search(module.read_all()) for module in modules if module.size < MIB)
-
-    def may_be_preloaded(name: str, library: Binary) -> bool:
+    def may_be_preloaded(name: str, library: Binary, root: Binary) -> bool:
+        # Python imports modules by itself, but loads a library only when it is told to.
+        earlier = [one for one in loaders.get(library, set()) - {root} if one.may_be_module or not root.may_be_module]
         answers_to_it = name in (library.facts.linkage.soname, library.file_name)
-        return answers_to_it and (library in loaded or is_extension_module(library.label) or has_preloading_code())
+        return answers_to_it and bool(earlier or is_extension_module(library.label) or python.mentions(LOADS_BY_HAND))
 
-    needers: dict[tuple[str, str], list[Binary]] = {}
-    for binary, need in failures:
-        is_lost = need.library is not None and not may_be_preloaded(need.name, need.library)
+    needers: dict[tuple[str, str], dict[Binary, None]] = {}
+    for binary, need, root in failures:
+        is_lost = need.library is not None and not may_be_preloaded(need.name, need.library, root)
         code = _MISSING[need.relation] if is_lost else "unreachable-library"
         where = f"in the wheel as `{need.library.label}`" if need.library else need.why
-        needers.setdefault((code, f"`{need.name}`, which is {where}"), []).append(binary)
-    for (code, what), binaries in needers.items():
-        yield finding(code, f"no search path leads from {_who(binaries)} to {what}", binaries[0].label)
+        needers.setdefault((code, f"`{need.name}`, which is {where}"), {})[binary] = None
+    for (code, what), (first, *others) in needers.items():
+        yield finding(code, f"no search path leads from {_who([first, *others])} to {what}", first.label)
 
 
 def _duplicate_runtimes(installed: Installed) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from wheelsmith.options.commands import CheckOptions
 from wheelsmith.options.globs import split_list
 from wheelsmith.reports.check import archive, binaries, pypi
 from wheelsmith.reports.check.asked import AskedRules
-from wheelsmith.reports.check.findings import CODES, finding
+from wheelsmith.reports.check.findings import CODES, Note, finding
 from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.installed import resolve_scan
 from wheelsmith.results import CheckReport, Finding
@@ -27,7 +27,7 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list
         if code not in CODES:
             raise OptionError(f"`{code}` is not the code of a finding", hint=did_you_mean(code, CODES))
     choices, asked = read_choices(options), AskedRules(options)
-    found: dict[Path, list[Finding]] = {path: [] for path in paths}
+    found: dict[Path, list[Finding | Note]] = {path: [] for path in paths}
     # For each project and version, what each of its wheels requires.
     releases: dict[tuple[str, Version], dict[Path, set[str]]] = {}
     for path in found:
@@ -46,7 +46,9 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list
     return [_report(path, found[path], ignored, options.strict) for path in paths]
 
 
-def _findings(wheel: Wheel, options: CheckOptions, choices: Choices, asked: AskedRules, run: Run) -> Iterator[Finding]:
+def _findings(
+    wheel: Wheel, options: CheckOptions, choices: Choices, asked: AskedRules, run: Run
+) -> Iterator[Finding | Note]:
     """All the rules that look at one wheel."""
     yield from archive.framing(wheel.file)
     scan = scan_wheel(wheel, run, verify=True, facts=True, gpu_code=bool(options.require_gpu))
@@ -54,7 +56,7 @@ def _findings(wheel: Wheel, options: CheckOptions, choices: Choices, asked: Aske
     if options.pypi:
         yield from pypi.findings(wheel, size_is_settled=options.max_size is not None)
     if installed := resolve_scan(scan, choices, run):
-        yield from binaries.findings(scan, installed, check_isa=not options.disable_isa_ext_check)
+        yield from binaries.findings(scan, installed, options, run)
     yield from asked.findings(scan, run)
 
 
@@ -70,9 +72,9 @@ def _mismatches(own: set[str], required: dict[Path, set[str]]) -> Iterator[Findi
             return
 
 
-def _report(path: Path, findings: list[Finding], ignored: list[str], strict: bool) -> CheckReport:
+def _report(path: Path, found: list[Finding | Note], ignored: list[str], strict: bool) -> CheckReport:
     """Errors come first, and then the order of CODES."""
-    kept = [one for one in dict.fromkeys(findings) if one.code not in ignored]
+    kept = [one for one in dict.fromkeys(found) if isinstance(one, Finding) and one.code not in ignored]
     kept.sort(key=lambda one: (one.level, list(CODES).index(one.code)))
     failing = kept if strict else [one for one in kept if one.level == "error"]
-    return CheckReport(path, not failing, tuple(kept))
+    return CheckReport(path, not failing, tuple(kept), tuple(one for one in found if isinstance(one, Note)))

@@ -1,6 +1,7 @@
 """What `bundle` tells the user of a wheel that it writes: what it left out, and what deserves a second look."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from wheelsmith.binary.model import Edit
@@ -8,6 +9,7 @@ from wheelsmith.binary.names import file_name_of, stem_of
 from wheelsmith.graph import Binary, Graph, Reason
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import GlobUse, matches_any
+from wheelsmith.platforms.linux.loader import is_refused_for_its_stack
 from wheelsmith.resolve.toolkits import release_at
 from wheelsmith.results import LeftOut
 from wheelsmith.steps.bundle.placement import Placement
@@ -21,26 +23,27 @@ def note_globs(graph: Graph, options: BundleOptions, use: GlobUse) -> None:
     """Record which `--exclude` and `--keep-name` globs have matched a library."""
     needs = graph.all_needs()
     asked_for = {spelling for need in needs for spelling in (need.name, file_name_of(need.name))}
+    asked_for |= {need.detail for need in needs if need.reason is Reason.EXCLUDED_PATH}
     in_graph = {file_name_of(need.name) for need in needs if need.library}
     for flag, globs, names in (("--exclude", options.exclude, asked_for), ("--keep-name", options.keep_name, in_graph)):
         for glob in globs:
             use.note(flag, glob, any(matches_any(name, [glob]) for name in names), names)
 
 
-def with_advice(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit], foreign: Collection[str]) -> Draft:
-    """`foreign` are the members that are binaries for another platform."""
+def with_advice(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit]) -> Draft:
     needs = (need for binary in placement.binaries for need in placement.graph.needs[binary] if not need.library)
     by_name = {need.name: LeftOut(need.name, need.supplier, need.why) for need in needs}
     left_out = tuple(by_name[name] for name in sorted(by_name))
     architecture, libc = placement.graph.platform
     warnings = []
-    if foreign:
+    if foreign := placement.suppliers.foreign:
         warnings.append(
             f"left alone, as not built for {architecture} with {libc or 'glibc'}: {some_of(sorted(foreign))}"
         )
     for binary in placement.binaries:
         warnings += _about_file(binary, placement, edits.get(binary))
         warnings += _about_needs(binary, placement)
+    warnings += _about_namesakes(placement)
     warnings += _about_chosen_stacks(placement)
     warnings += _about_copies_releases(placement)
     hints = list(_hints(placement, left_out))
@@ -49,7 +52,7 @@ def with_advice(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit]
 
 def _about_file(binary: Binary, placement: Placement, edit: Edit | None) -> Iterator[str]:
     member = placement.members[binary]
-    if binary.facts.executable_stack and binary.facts.is_library and not (edit and edit.clear_execstack):
+    if is_refused_for_its_stack(binary, placement.graph.platform) and not (edit and edit.clear_execstack):
         yield (
             f"`{member}` asks for an executable stack, so glibc 2.41 and later will not load it; "
             f"if it needs none, add `--clear-execstack {binary.plain_name if binary.source else member}`"
@@ -69,6 +72,15 @@ def _about_needs(binary: Binary, placement: Placement) -> Iterator[str]:
             yield f"`{member}` has no path to `{need.name}`, and gets `{need.library.label}`, {need.why}"
         if need.supplier == "missing":
             yield f"`{need.name}` was not found, and `{binary.plain_name}` opens it for some of its features"
+
+
+def _about_namesakes(placement: Placement) -> Iterator[str]:
+    for label, taken, symbol in placement.graph.passed_over:
+        why = f"it does not define `{symbol}`" if symbol else "the loader finds that other build first"
+        yield f"`{label}` is passed over for `{taken}`: {why}"
+    for label, count in Counter(copy.label for copy in placement.copies).items():
+        if count > 1:
+            yield f"`{label}` is copied {count} times, as its needers lead it to different libraries"
 
 
 def _is_on_its_own(binary: Binary, companion: Binary, placement: Placement) -> bool:
@@ -123,5 +135,7 @@ def _hints(placement: Placement, left_out: tuple[LeftOut, ...]) -> Iterator[str]
                 f"`{copy.plain_name}` works best with one copy per process; "
                 f"`--keep-name '{stem_of(copy.plain_name)}*'` lets other wheels share it"
             )
+    if machines := sorted({need.name for need in placement.graph.all_needs() if need.reason is Reason.MACHINE}):
+        yield f"Users must have {some_of(machines)} installed; `--include` would copy one all the same"
     if any(one.supplier == "excluded" for one in left_out):
         yield "The platform tag does not vouch for the excluded libraries"

@@ -10,11 +10,12 @@ from wheelsmith.graph import Binary
 from wheelsmith.options.globs import GlobUse
 from wheelsmith.platforms.linux.loader import folder_of
 from wheelsmith.platforms.linux.pointing import OWN_FOLDER, pointed
-from wheelsmith.resolve.toolkits import Toolkits
 from wheelsmith.results import Change
 from wheelsmith.run import Run
+from wheelsmith.steps.bundle.entries import EntryRules
 from wheelsmith.steps.bundle.placement import Placement, asked_name
 from wheelsmith.steps.bundle.pointers import pointers_of
+from wheelsmith.steps.bundle.refusals import some_of
 from wheelsmith.steps.bundle.routes import Routes
 from wheelsmith.wheel.changes import linkage_changes
 from wheelsmith.wheel.draft import EXECUTABLE, Draft, Member
@@ -28,31 +29,17 @@ def select_execstacks_to_clear(placement: Placement, globs: Sequence[str], use: 
 
 
 def plan_edits(
-    placement: Placement, routes: Routes, cleared: Collection[Binary], toolkits: Toolkits
+    placement: Placement, routes: Routes, cleared: Collection[Binary], entries: EntryRules
 ) -> dict[Binary, Edit]:
     """An edit for each editable binary. It changes nothing in one that is right already."""
-    edits = {}
+    edits, loader, index = {}, placement.suppliers.loader, placement.suppliers.index
     for binary in filter(placement.editable.__contains__, placement.binaries):
-        old, pointers = binary.facts.linkage, pointers_of(binary, placement, routes)
-        kept = [entry for entry in old.search_path if _entry_stays(entry, binary, placement, toolkits)]
-        linkage = pointed(binary.label, old, placement.folder(binary), kept, pointers)
+        pointers = pointers_of(binary, placement, routes)
+        linkage = pointed(binary, placement.folder(binary), entries.kept(binary), pointers, loader, index.holds)
         if binary in placement.renamed:
             linkage = linkage._replace(soname=placement.file_name(binary))
         edits[binary] = Edit(linkage, pointers.renamed, binary in cleared)
     return edits
-
-
-def _entry_stays(entry: str, binary: Binary, placement: Placement, toolkits: Toolkits) -> bool:
-    """Whether an entry of a binary's old search path will mean something on a user's machine."""
-    origin = placement.folder(binary)
-    folder = folder_of(entry, origin)
-    if folder is not None:
-        has_moved = binary.source is not None or origin != binary.folder
-        return folder == origin or not has_moved
-    from_user = [need.name for need in placement.graph.needs[binary] if need.supplier == "user"]
-    choices = placement.suppliers.choices
-    on_users_machine = (stack for stack in placement.stacks_in_use if choices.mode_of(stack) == "system")
-    return any(toolkits.leads_to_stack(entry, stack, from_user) for stack in on_users_machine)
 
 
 def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit], strip: bool, run: Run) -> Draft:
@@ -84,15 +71,21 @@ def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Ed
 
 def _with_edits_noted(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit]) -> Draft:
     """Tell the user what has changed in the wheel's own files. For a copy, every change is expected."""
-    changes, warnings = [], []
+    changes: list[Change] = []
+    # Each entry that was no path within the wheel, with the files that lose it.
+    removed: dict[str, set[Binary]] = {}
     for binary, edit in edits.items():
         if binary.source is None:
             old = binary.facts.linkage
             changes += linkage_changes(placement.members[binary], old, edit.linkage)
-            lost = [entry for entry in old.search_path if entry not in edit.linkage.search_path]
-            foreign = [entry for entry in lost if folder_of(entry, binary.folder) is None]
-            warnings += [f"`{binary.label}` loses the search path entry {entry!r}" for entry in foreign]
-    return draft.with_changes(changes).with_warnings(warnings)
+            for entry in old.search_path:
+                if entry not in edit.linkage.search_path and folder_of(entry, binary.folder) is None:
+                    removed.setdefault(entry, set()).add(binary)
+    if removed:
+        count = len(set().union(*removed.values()))
+        files = "1 file" if count == 1 else f"{count:,} files"
+        draft = draft.with_notes([f"Removed build paths from {files}: {some_of(list(removed))}"])
+    return draft.with_changes(changes)
 
 
 def _with_forwarders(draft: Draft, placement: Placement) -> Draft:
@@ -112,6 +105,8 @@ def _second_names(placement: Placement) -> Iterator[tuple[Binary, str]]:
     for binary in placement.binaries:
         uses = placement.uses[binary]
         names = {use.need.name for use in uses if use.need.relation != "needed"}
+        if names and placement.is_renamed_system(binary):
+            continue
         if binary.source:
             names |= {bare for bare in bare_names if asked_name(binary, uses).startswith(bare)}
         yield from ((binary, name) for name in sorted(names - {placement.file_name(binary)}))

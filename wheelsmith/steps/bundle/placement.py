@@ -5,12 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from wheelsmith.binary.names import file_name_of, with_hash_suffix
+from wheelsmith.binary.names import file_name_of, has_hash_suffix, with_hash_suffix
 from wheelsmith.errors import OptionError
 from wheelsmith.graph import Binary, Graph, Need
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import matches_any
 from wheelsmith.platforms.linux.loader import search_folders
+from wheelsmith.platforms.linux.policy import is_system_library
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.vendors.gfx import is_for_targets
 from wheelsmith.vendors.model import Stack
@@ -67,6 +68,11 @@ class Placement(NamedTuple):
         """The folder in which a binary of the output is installed."""
         return installed_folder(self.members[binary])
 
+    def is_renamed_system(self, library: Binary) -> bool:
+        """Whether it is the wheel's private build of a system library, whose name must go on meaning the system's."""
+        is_system = is_system_library(library.plain_name, self.graph.platform.libc)
+        return is_system and has_hash_suffix(self.file_name(library))
+
     def searched_folders(self, binary: Binary) -> list[str]:
         """Where a binary's old search path leads from its new place."""
         return search_folders(binary.facts.linkage.search_path, self.folder(binary))
@@ -93,7 +99,7 @@ def plan_placement(
     kept_names = [*options.keep_name]
     for stack in stacks_in_use:
         kept_names += stack.names_kept_on(graph.platform.architecture)
-    kept = {copy for copy in copies if _keeps_its_name(copy, uses[copy], editable, kept_names, stacks)}
+    kept = {copy for copy in copies if _keeps_its_name(copy, uses[copy], editable, kept_names, suppliers)}
     members = {binary: binary.label for binary in own}
     for copy in copies:
         name = asked_name(copy, uses[copy])
@@ -146,13 +152,17 @@ def _folder_for_copies(draft: Draft, copies: Sequence[Binary], stacks: Stacks, o
 
 
 def _keeps_its_name(
-    copy: Binary, uses: Sequence[Use], editable: frozenset[Binary], globs: list[str], stacks: Stacks
+    copy: Binary, uses: Sequence[Use], editable: frozenset[Binary], globs: list[str], suppliers: Suppliers
 ) -> bool:
     name = asked_name(copy, uses)
     linked = [use for use in uses if use.need.relation == "needed"]
-    is_only_opened_by_name = all(use.need.is_included for use in linked)
+    # Under its own name, a copy of libstdc++ would lose to the system's whenever that is loaded first.
+    is_opened_by_name = not linked or (
+        all(use.need.is_included for use in linked) and not is_system_library(name, suppliers.platform.libc)
+    )
     has_fixed_needer = any(use.needer and use.needer not in editable for use in linked)
-    return bool(stacks.component_of(name)) or matches_any(name, globs) or is_only_opened_by_name or has_fixed_needer
+    is_vendors = suppliers.stacks.component_of(name) is not None
+    return is_vendors or matches_any(name, globs) or is_opened_by_name or has_fixed_needer
 
 
 def _closure_hash(copy: Binary, graph: Graph, kept: set[Binary]) -> str:

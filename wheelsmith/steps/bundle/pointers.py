@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from wheelsmith.binary.names import file_name_of, has_hash_suffix
-from wheelsmith.graph import Binary, Need
+from wheelsmith.graph import Binary, Need, Reason
+from wheelsmith.platforms.linux.loader import varies_by_machine
 from wheelsmith.platforms.linux.pointing import Pointers
 from wheelsmith.steps.bundle.placement import Placement
 from wheelsmith.steps.bundle.routes import Routes
@@ -22,7 +23,11 @@ def pointers_of(binary: Binary, placement: Placement, routes: Routes) -> Pointer
         if need.provided:
             preloads.extend(routes.by_name[file_name_of(need.name)].preloads)
 
-    for need in (*placement.graph.needs[binary], *_included_for(binary, placement)):
+    included = _included_for(binary, placement)
+    for need in (*placement.graph.needs[binary], *included):
+        if _works_as_it_is(binary, need, placement):
+            needed += [need.name] if need.relation == "needed" else []
+            continue
         serve(need)
         # A library that needs libpython fails on the many Pythons that have none.
         if need.relation == "needed" and (need.supplier != "python" or binary in placement.in_programs):
@@ -33,9 +38,12 @@ def pointers_of(binary: Binary, placement: Placement, routes: Routes) -> Pointer
             serve(unmet)
             if must_preload:
                 preloads.append(_name_to_need(unmet, placement))
+    if included and _opens_without_a_path(binary, placement):
+        preloads += [need.name for need in included if need.library and not placement.is_renamed_system(need.library)]
     needed += [name for name in preloads if name != placement.file_name(binary)]
 
     libraries = [library for library in map(placement.library_for, served) if library]
+    loaded = (need.library for need in served if need.library and need.reason is Reason.LOADED)
     provided = [routes.by_name[file_name_of(need.name)] for need in served if need.provided]
     return Pointers(
         needed=tuple(needed),
@@ -43,7 +51,23 @@ def pointers_of(binary: Binary, placement: Placement, routes: Routes) -> Pointer
         copy_folders=tuple(placement.folder(library) for library in libraries if library.source),
         own_folders=tuple(placement.folder(library) for library in libraries if not library.source),
         other_folders=tuple(folder for route in provided for folder in route.folders),
+        homes={placement.file_name(library): placement.folder(library) for library in libraries},
+        loaded=frozenset(map(placement.file_name, loaded)),
     )
+
+
+def _works_as_it_is(binary: Binary, need: Need, placement: Placement) -> bool:
+    """Whether the need is a path within the wheel, or one that each entry point meets with a file of its own."""
+    if (binary, need.name) in placement.graph.disputed:
+        return True
+    stays = all(one and placement.members[one] == one.label for one in (binary, placement.library_for(need)))
+    return "/" in need.name and need.reason is Reason.ON_SEARCH_PATH and stays and not varies_by_machine(need.name)
+
+
+def _opens_without_a_path(binary: Binary, placement: Placement) -> bool:
+    """musl's dlopen searches only the program's path, but it knows the names that have been needed."""
+    is_musl_library = placement.suppliers.loader.is_musl and binary.facts.is_library
+    return is_musl_library and any("dlopen" in one.imported_names for one in placement.graph.closure([binary]))
 
 
 def _included_for(binary: Binary, placement: Placement) -> list[Need]:
@@ -57,7 +81,11 @@ def _name_to_need(need: Need, placement: Placement) -> str:
     if library := placement.library_for(need):
         return placement.file_name(library)
     # A path of the build machine would lead nowhere.
-    return file_name_of(need.name) if need.supplier in ("another-wheel", "system", "driver") else need.name
+    return (
+        file_name_of(need.name)
+        if need.supplier in ("another-wheel", "system", "driver") or need.reason is Reason.MACHINE
+        else need.name
+    )
 
 
 def _unmet_by_fixed_files(start: Binary | None, placement: Placement) -> Iterator[tuple[Need, bool]]:

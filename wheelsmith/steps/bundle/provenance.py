@@ -1,6 +1,7 @@
 """Accounts for every copied file: why it is there, where it came from, and under which licence."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from wheelsmith.binary.names import file_name_of
 from wheelsmith.graph import Binary
@@ -18,14 +19,14 @@ from wheelsmith.zip.digest import Digest
 _VERBS = {"needed": "needed by", "dlopen": "opened by", "optional": "opened by", "plugin": "a plugin of"}
 
 
-def with_provenance(draft: Draft, placement: Placement, data: list[DataFile], run: Run) -> Draft:
+def with_provenance(draft: Draft, placement: Placement, data: list[DataFile], sysroot: Path | None, run: Run) -> Draft:
     """Add the data files and the licences, and record each copy for the result and the SBOM."""
     sources = {library: library.source for library in placement.copies if library.source}
     vendors: dict[Candidate, str | None] = {}
     for library, source in sources.items():
         component = placement.stacks.component_of(library.plain_name)
         vendors[source] = component.stack.name if component else None
-    packages = find_packages(vendors, run)
+    packages = find_packages(vendors, sysroot, run)
 
     copies = []
     for library, source in sources.items():
@@ -53,7 +54,9 @@ def _hashed_member(source: Candidate, run: Run) -> Member:
 def _provenance(source: Candidate, digest: Digest | None, package: Package, *, is_library: bool) -> Provenance:
     assert digest
     name = file_name_of(source.real_path)
-    return Provenance(is_library, name, digest.hex, source.place.kind, package.purl, package.version)
+    return Provenance(
+        is_library, name, digest.hex, source.place.kind, package.purl, package.version, package.licence_name
+    )
 
 
 def _reason(copy: Binary, placement: Placement) -> str:

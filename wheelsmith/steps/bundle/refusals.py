@@ -4,11 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.graph import Binary, Graph
-from wheelsmith.platforms.linux.host import Host
-from wheelsmith.platforms.linux.policy import RUNTIME_LIBRARIES
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.suppliers import Suppliers
-from wheelsmith.resolve.symbols import missing_symbols
+from wheelsmith.resolve.symbols import Unbound
 
 _MOST_FILES_NAMED = 3
 _MOST_SYMBOLS_NAMED = 10
@@ -46,15 +44,28 @@ def ensure_nothing_missing(graph: Graph, search: Search, suppliers: Suppliers) -
     raise MissingLibraryError(*causes, f"searched: {', '.join(searched) or 'nowhere'}", hint=hint)
 
 
-def ensure_symbols_defined(graph: Graph, host: Host) -> None:
-    """Where a provider's files were given, they must define what the wheel takes from them."""
-    if not any(need.provided and need.provided.file for _, need in graph.edges()):
-        return
-    folders, runtimes = host.loader_folders(None, graph.platform), []
-    for name in RUNTIME_LIBRARIES:
-        runtimes += next(filter(None, (folder.lookup(name) for folder in folders)), [])
-    if missing := list(missing_symbols(graph, runtimes)):
-        causes = list(map(str, missing[:_MOST_SYMBOLS_NAMED]))
-        if len(missing) > len(causes):
-            causes.append(f"and {len(missing) - len(causes)} more")
-        raise MissingLibraryError(*causes, hint="Pass the provider's wheel that this one was built against")
+def ensure_symbols_defined(unbound: Iterable[Unbound]) -> None:
+    causes = list(dict.fromkeys(cause for one in unbound if one.doubt is None for cause in one.causes()))
+    if len(causes) > _MOST_SYMBOLS_NAMED:
+        causes[_MOST_SYMBOLS_NAMED:] = [f"and {len(causes) - _MOST_SYMBOLS_NAMED} more"]
+    if causes:
+        raise MissingLibraryError(
+            *causes,
+            hint="Pass the libraries that it was built against, with `--from` or `--provided-by`. "
+            "If whatever loads it defines a symbol, pass `--allow-undefined`",
+        )
+
+
+def ensure_one_library_for_each_need(graph: Graph) -> None:
+    """A file of the wheel can be pointed at one copy only. Between the wheel's own files, its needers' paths decide."""
+    for (binary, name), roots in graph.disputed.items():
+        if any(library is None or library.source for library in roots):
+            outcomes = (
+                f"  {f'`{library.label}`' if library else 'none'} when `{root.label}` is loaded"
+                for library, root in roots.items()
+            )
+            raise MissingLibraryError(
+                f"`{binary.label}` needs `{name}`, and gets different files:",
+                *outcomes,
+                hint="Choose one with `--from`, or give the file its own path with `wheelsmith edit --set-rpath`",
+            )

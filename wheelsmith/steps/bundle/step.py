@@ -5,30 +5,35 @@ from typing import NamedTuple
 
 from wheelsmith.binary.model import Facts, Platform
 from wheelsmith.errors import OptionError
-from wheelsmith.graph import Graph
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import GlobUse
 from wheelsmith.platforms.linux.host import Host
 from wheelsmith.platforms.linux.policy import choose_platform
 from wheelsmith.platforms.linux.tags import ensure_linux_tag, parse_linux_tag
 from wheelsmith.resolve.choices import Choices, read_choices
+from wheelsmith.resolve.choosing import Bound, best_graph
 from wheelsmith.resolve.installed import own_binaries
 from wheelsmith.resolve.resolver import Resolver
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.suppliers import Suppliers
+from wheelsmith.resolve.symbols import Binder, doubts_note
 from wheelsmith.run import Run
 from wheelsmith.steps.bundle import advice, refusals
+from wheelsmith.steps.bundle.entries import EntryRules
 from wheelsmith.steps.bundle.include import include
 from wheelsmith.steps.bundle.kernel_data import find_kernel_data
 from wheelsmith.steps.bundle.launcher import with_launchers, with_scripts_moved
 from wheelsmith.steps.bundle.libraries import plan_edits, select_execstacks_to_clear, with_libraries
 from wheelsmith.steps.bundle.placement import plan_placement
+from wheelsmith.steps.bundle.preload import with_preloads
 from wheelsmith.steps.bundle.provenance import with_provenance
+from wheelsmith.steps.bundle.rehearsal import ensure_loads_as_planned
 from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
 from wheelsmith.steps.bundle.tags import with_true_tags
 from wheelsmith.vendors.gfx import parse_gfx
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
+from wheelsmith.wheel.python_code import PythonCode
 
 
 class _Shared(NamedTuple):
@@ -61,24 +66,28 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     if platform is None:
         return draft
     own = own_binaries(draft.members, binaries, platform)
-    suppliers = Suppliers(shared.choices, platform, own, draft, sources)
+    suppliers = Suppliers(shared.choices, platform, own, draft, binaries.keys() - {one.label for one in own}, sources)
 
     # Who supplies each library?
-    graph = _resolve(suppliers, shared, run)
-    draft = with_true_tags(draft, graph, shared.plat, options)
+    graph, unbound = _resolve(draft, suppliers, shared, run)
+    draft = with_true_tags(draft, graph, shared.plat, options).with_notes(doubts_note(unbound))
     # How are other wheels' libraries reached, and where do the copies go?
     routes = plan_routes(graph, suppliers, shared.gfx)
     placement = plan_placement(draft, graph, suppliers, options, shared.gfx)
     placement = with_scripts_moved(placement, routes, draft.name)
     # What must change in each binary?
     cleared = select_execstacks_to_clear(placement, options.clear_execstack, shared.globs)
-    edits = plan_edits(placement, routes, cleared, sources.toolkits)
+    entries = EntryRules(placement, options.keep_rpath, sources.host)
+    entries.note_globs(shared.globs)
+    edits = plan_edits(placement, routes, cleared, entries)
     data_files, data_warnings = find_kernel_data(draft, placement, shared.gfx, sources)
 
     draft = with_launchers(with_libraries(draft, placement, edits, options.strip, run), placement)
+    ensure_loads_as_planned(draft, placement, edits, run)
+    draft = with_preloads(draft, placement)
     draft = with_requirements(draft.with_warnings(data_warnings), routes)
-    draft = with_provenance(draft, placement, data_files, run)
-    return advice.with_advice(draft, placement, edits, foreign=binaries.keys() - {binary.label for binary in own})
+    draft = with_provenance(draft, placement, data_files, sources.host.sysroot, run)
+    return advice.with_advice(draft, placement, edits)
 
 
 def _platform(draft: Draft, binaries: dict[str, Facts], shared: _Shared) -> Platform | None:
@@ -102,7 +111,7 @@ def _platform(draft: Draft, binaries: dict[str, Facts], shared: _Shared) -> Plat
     return platform
 
 
-def _resolve(suppliers: Suppliers, shared: _Shared, run: Run) -> Graph:
+def _resolve(draft: Draft, suppliers: Suppliers, shared: _Shared, run: Run) -> Bound:
     """Build the graph, and refuse one that would not load."""
     # Before the search, which may be long, and again for all that it finds.
     own_needs = ((binary, name) for binary in suppliers.own for name in binary.facts.linkage.needed)
@@ -113,9 +122,12 @@ def _resolve(suppliers: Suppliers, shared: _Shared, run: Run) -> Graph:
     for glob in shared.options.include:
         is_used = include(glob, resolver, search, suppliers)
         shared.globs.note("--include", glob, is_used, [] if is_used else search.names_on_offer())
-    graph = resolver.resolve()
+    code = PythonCode((name, member.blob) for name, member in draft.members.items())
+    allowed = shared.options.allow_undefined
+    graph, unbound = best_graph(resolver, lambda graph: Binder(graph, suppliers.stacks, code, allowed, run))
     refusals.ensure_right_release(((binary, need.name) for binary, need in graph.edges()), suppliers)
     refusals.ensure_nothing_missing(graph, search, suppliers)
-    refusals.ensure_symbols_defined(graph, shared.sources.host)
+    refusals.ensure_symbols_defined(unbound)
+    refusals.ensure_one_library_for_each_need(graph)
     advice.note_globs(graph, shared.options, shared.globs)
-    return graph
+    return Bound(graph, unbound)

@@ -25,7 +25,20 @@ def with_true_tags(draft: Draft, graph: Graph, plat: str | None, options: Bundle
             draft = draft.with_warnings([f"the tag {tag} is dropped: {objection}"])
         elif is_for_older_arm(tag) or not tag.startswith("linux_"):
             new.add(tag)
-    return draft.with_platform_tags(new)
+    if verdict.way_out and not plat:
+        draft = draft.with_hints([verdict.way_out])
+    return draft.with_platform_tags(new).with_notes([_what_set_the_tag(plat, verdict, new)])
+
+
+def _what_set_the_tag(plat: str | None, verdict: Verdict, tags: set[str]) -> str:
+    policy = verdict.policy
+    if policy is None or policy.tags[0] not in tags:
+        return f"Tagged {plat}: `--plat` asks for it"
+    if policy.libc == "musl":
+        reason = verdict.reason or "musl has no symbol versions that could vouch for an older tag"
+    else:
+        reason = verdict.reason or "there is no older tag"
+    return f"Tagged {policy.tags[0]}: {reason}"
 
 
 def _tags_for_plat(plat: str, verdict: Verdict, only_plat: bool) -> set[str]:

@@ -1,0 +1,56 @@
+"""Which entries of a binary's old search path will mean something on a user's machine, and so stay."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wheelsmith.binary.names import file_name_of
+from wheelsmith.graph import Binary
+from wheelsmith.options.globs import GlobUse, matches_any
+from wheelsmith.places import is_stub_path
+from wheelsmith.platforms.linux.host import Host
+from wheelsmith.platforms.linux.loader import absolute_entries, folder_of, is_standard_place
+from wheelsmith.resolve.toolkits import is_in_standard_root
+from wheelsmith.steps.bundle.placement import Placement
+
+
+class EntryRules(NamedTuple):
+    """`globs` are those of `--keep-rpath`."""
+
+    placement: Placement
+    globs: Sequence[str]
+    host: Host
+
+    def kept(self, binary: Binary) -> list[str]:
+        origin, loader = self.placement.folder(binary), self.placement.suppliers.loader
+        has_moved = binary.source is not None or origin != binary.folder
+        for_left_out = self._for_left_out(binary)
+
+        def stays(entry: str) -> bool:
+            if (folder := folder_of(entry, origin)) is not None:
+                return folder == origin or not has_moved
+            return entry in for_left_out or (entry.startswith("/") and matches_any(entry, self.globs))
+
+        return [entry for entry in binary.facts.linkage.search_path if stays(entry) and not loader.is_void(entry)]
+
+    def note_globs(self, use: GlobUse) -> None:
+        for glob in self.globs:
+            entries = {entry for binary in self.placement.binaries for entry in absolute_entries(binary)}
+            use.note("--keep-rpath", glob, any(matches_any(entry, [glob]) for entry in entries), entries)
+
+    def _for_left_out(self, binary: Binary) -> set[str]:
+        """The entries under /opt or /usr by which a library is found that is left to the user."""
+        entries = [one for one in absolute_entries(binary) if is_standard_place(one) and not is_stub_path(f"{one}/")]
+        if not entries:
+            return set()
+        graph = self.placement.graph
+        heirs = graph.closure([binary]) if binary.facts.linkage.runpath is None else [binary]
+        left_out = {need.name for one in heirs for need in graph.needs[one] if need.supplier in ("excluded", "user")}
+        return {entry for name in left_out for entry in self._leading_to(file_name_of(name), entries)}
+
+    def _leading_to(self, name: str, entries: list[str]) -> list[str]:
+        """Those that hold the library here. If none does, the vendor's usual one, or those that this host lacks."""
+        if holding := [entry for entry in entries if self.host.rooted(f"{entry}/{name}").exists()]:
+            return holding
+        component = self.placement.stacks.component_of(name)
+        usual = [entry for entry in entries if component and is_in_standard_root(entry, component.stack)]
+        return usual or [entry for entry in entries if not self.host.rooted(entry).exists()]
