@@ -111,8 +111,8 @@ def test_origin_entries_stay_and_all_others_go(dep):
     result = checked_bundle(linked(dep, runpath=path, files={"demo/plain.so": plain}), sources="host")
     assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:$ORIGIN/../../../lib:${ORIGIN}/x"
     assert dynamic(result, "demo/plain.so")["rpath"] is None
-    losses = [warning for warning in result.warnings if "loses the search path entry" in warning]
-    assert len(losses) == 5
+    assert result.warnings == ()
+    assert "Removed build paths from 2 files: `/home/ci/lib`, ``, `relative`" in result.notes
 
 
 def test_a_file_that_is_right_is_not_touched(dep):

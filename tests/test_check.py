@@ -11,7 +11,7 @@ from fixtures.hip import hip_library
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, rewrite
 from tests.installs import remove_build_and_install
-from tests.support import PURE_TAG, finding_codes, linked, write
+from tests.support import PURE_TAG, finding_codes, linked, need, write
 from wheelsmith import OptionError
 from wheelsmith.reports.check.findings import CODES
 
@@ -163,6 +163,12 @@ def unsafe_rpath(bad):
     return Case(linked(rpath="$ORIGIN:" if bad else "$ORIGIN"))
 
 
+def small_pages(bad):
+    need("aarch64-linux-gnu-gcc")
+    flags = ["-Wl,-z,max-page-size=4096"] if bad else []
+    return Case(linked(*flags, compiler="aarch64-linux-gnu-gcc", tag="py3-none-linux_aarch64"))
+
+
 def duplicate_runtime(bad):
     names = ["libgomp-0123abcd.so.1"]
     if bad:
@@ -207,6 +213,7 @@ CASES = {
     "local-pin": local_pin,
     "links-libpython": links_libpython,
     "unsafe-rpath": unsafe_rpath,
+    "small-pages": small_pages,
     "duplicate-runtime": duplicate_runtime,
     "release-mismatch": release_mismatch,
 }
@@ -273,6 +280,13 @@ def test_the_verdict_is_the_real_loaders(top, middle, top_needs_leaf):
 def test_a_requirement_supplies_known_libraries(needed, requires, expected):
     wheel = linked(*map(library, needed), requires=requires, rpath="$ORIGIN/../nvidia/cu13/lib")
     assert finding_codes(wheel) == expected
+
+
+def test_musl_minds_no_executable_stack():
+    need("musl-gcc")
+    wheel = linked("-Wl,-z,execstack", compiler="musl-gcc")
+    assert finding_codes(wheel) == []
+    assert wheelsmith.bundle(wheel).warnings == ()
 
 
 def test_a_path_into_torch_does_not_excuse_other_libraries():

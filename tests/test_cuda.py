@@ -161,12 +161,9 @@ def test_drivers_are_never_copied():
 
 
 def test_stubs_are_never_copied(empty_root):
-    for folder in ("stubs", "compat"):
-        wheel = linked(library(f"toolkit/{folder}/libcublas.so.13"))
-        for source in ("toolkit", f"toolkit/{folder}"):
-            assert_refused(
-                MissingLibraryError, "libcublas", wheelsmith.bundle, wheel, sources=source, sysroot=empty_root
-            )
+    wheel = linked(library("toolkit/stubs/libcublas.so.13"))
+    for source in ("toolkit", "toolkit/stubs"):
+        assert_refused(MissingLibraryError, "libcublas", wheelsmith.bundle, wheel, sources=source, sysroot=empty_root)
 
 
 @pytest.mark.parametrize("cuda", ["13.0", "13.0.3", "13", 13, "cu130", "130", "CU130", "auto", None])

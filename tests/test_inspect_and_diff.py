@@ -30,10 +30,17 @@ def test_each_library_is_marked_with_its_supplier(mixed):
         ("libgone.so", "needed", "missing"),
         ("libc.so.6", "needed", "system"),
     }
-    assert report.best_tag == "manylinux_2_34_x86_64"
-    assert "@GLIBC_2.34" in report.best_tag_reason
     assert sum(share.files for share in report.sizes) == 7
     assert report.members == 7
+
+
+def test_no_portable_tag_is_true_while_a_library_is_missing(mixed):
+    report = wheelsmith.inspect(mixed)
+    assert report.best_tag == "linux_x86_64"
+    assert "`libgone.so`" in report.best_tag_reason
+    report = wheelsmith.inspect(mixed, exclude="libgone*")
+    assert report.best_tag == "manylinux_2_34_x86_64"
+    assert "@GLIBC_2.34" in report.best_tag_reason
 
 
 def test_the_text(mixed):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from itertools import takewhile
+from itertools import repeat, takewhile
 from typing import Generic, TypeVar
 
 from wheelsmith import limits
@@ -153,6 +153,12 @@ class Image:
         return dict(self.iter_strings(indexes, table))
 
     def iter_strings(self, indexes: Iterable[int], table: range | None = None) -> Iterator[tuple[int, str]]:
+        for offsets, strings in self.string_batches(indexes, table):
+            yield from zip(offsets, strings, strict=True)
+
+    def string_batches(
+        self, indexes: Iterable[int], table: range | None = None
+    ) -> Iterator[tuple[list[int], list[str]]]:
         """Read the strings at these offsets, in order and a window at a time: the table may be huge."""
         table = self.string_table if table is None else table
         offsets, done, total = sorted(set(indexes)), 0, 0
@@ -161,12 +167,14 @@ class Image:
             window = self._names_from(start, table)
             stop = bisect_left(offsets, start + len(window), done, min(done + _NAMES_AT_ONCE, len(offsets)))
             batch, done = offsets[done:stop], stop
-            ends = [window.find(0, offset - start) for offset in batch]
+            starts = [offset - start for offset in batch]
+            ends = list(map(window.find, repeat(0), starts))
             # Names may overlap, so their sum is not bounded by the table's size.
-            total += sum(ends) - sum(batch) + start * len(batch)
+            total += sum(ends) - sum(starts)
             limits.enforce("the size of the names in an ELF table", total, 4 * limits.ELF_TABLE_BYTES)
-            for offset, end in zip(batch, ends, strict=True):
-                yield offset, window[offset - start : end].decode(errors="surrogateescape")
+            names = map(window.__getitem__, map(slice, starts, ends))
+            # Decoding them as one text is several times faster.
+            yield batch, decode(b"\0".join(names)).split("\0")
 
     def _names_from(self, index: int, table: range) -> bytes:
         """A window of whole names that starts at an index of a string table."""

@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress, repeat
 from struct import Struct
 
 from wheelsmith.binary.elf import records as elf
@@ -83,20 +84,20 @@ def read_exports(image: Image, wanted: Wanted) -> Exports:
     """Find which of the `wanted` references the file answers. Keeping all that it defines would take much memory."""
     table, codec = _dynamic_symbols(image), image.formats.symbol
     name, info, section = map(codec.fields.index, ("name", "info", "shndx"))
-    # A name that has several versions is in the table several times.
-    by_name: defaultdict[int, list[int]] = defaultdict(list)
-    for index, symbol in enumerate(codec.struct.iter_unpack(table)):
-        if symbol[section] and symbol[info] >> 4 != _LOCAL:
-            by_name[symbol[name]].append(index)
-    count, has_table = len(table) // codec.size, elf.DT_VERSYM in image.tags
-    marks = _version_marks(image, count) if has_table else (0,) * count
-    versions = _defined_versions(image)
+    offsets = [
+        symbol[name] if symbol[section] and symbol[info] >> 4 != _LOCAL else 0
+        for symbol in codec.struct.iter_unpack(table)
+    ]
+    names: dict[int, str] = {}
+    for batch, texts in image.string_batches(filter(None, offsets)):
+        names.update(compress(zip(batch, texts, strict=True), map(wanted.__contains__, texts)))
+    has_table, versions = elf.DT_VERSYM in image.tags, _defined_versions(image)
+    marks = _version_marks(image, len(offsets)) if has_table and names else repeat(0)
     answered = (
         symbol
-        for offset, text in image.iter_strings(by_name)
-        if text in wanted
-        for symbol in wanted[text]
-        if any(_answers(marks[index], versions, symbol) for index in by_name[offset])
+        for offset, mark in compress(zip(offsets, marks, strict=False), map(names.__contains__, offsets))
+        for symbol in wanted[names[offset]]
+        if _answers(mark, versions, symbol)
     )
     return Exports(frozenset(answered), frozenset(versions.values()), has_table)
 

@@ -14,7 +14,8 @@ from wheelsmith.platforms.linux.verdict import Judge, linux_only_member
 from wheelsmith.reports.check import needs
 from wheelsmith.reports.check.findings import Note, finding
 from wheelsmith.resolve.installed import Installed
-from wheelsmith.resolve.symbols import Binder, doubts_note
+from wheelsmith.resolve.symbols import Binder
+from wheelsmith.resolve.unbound import doubts_note
 from wheelsmith.results import Finding
 from wheelsmith.run import Run
 from wheelsmith.vendors.stacks import Stacks

@@ -9,7 +9,7 @@ from wheelsmith.platforms.linux.loader import search_folders
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.resolve.installed import Installed
 from wheelsmith.resolve.suppliers import Suppliers
-from wheelsmith.resolve.symbols import Unbound
+from wheelsmith.resolve.unbound import Unbound
 from wheelsmith.results import Finding
 from wheelsmith.wheel.name import canonical
 from wheelsmith.wheel.python_code import LOADS_BY_HAND, PythonCode

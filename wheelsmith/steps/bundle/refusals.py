@@ -6,7 +6,7 @@ from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.suppliers import Suppliers
-from wheelsmith.resolve.symbols import Unbound
+from wheelsmith.resolve.unbound import Unbound
 
 _MOST_FILES_NAMED = 3
 _MOST_SYMBOLS_NAMED = 10

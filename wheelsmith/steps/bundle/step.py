@@ -17,7 +17,8 @@ from wheelsmith.resolve.resolver import Resolver
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.suppliers import Suppliers
-from wheelsmith.resolve.symbols import Binder, doubts_note
+from wheelsmith.resolve.symbols import Binder
+from wheelsmith.resolve.unbound import doubts_note
 from wheelsmith.run import Run
 from wheelsmith.steps.bundle import advice, refusals
 from wheelsmith.steps.bundle.entries import EntryRules
