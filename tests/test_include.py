@@ -13,7 +13,8 @@ from fixtures.graphs import Workshop
 from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel, members_of
 from tests.installs import remove_build_and_install
-from tests.support import PURE_TAG, checked_bundle, copied_names, dynamic, linked, need, run, write
+from tests.support import PURE_TAG, assert_refused, checked_bundle, copied_names, dynamic, linked, need, run, write
+from wheelsmith import OptionError
 
 BY_NAME = "import ctypes\nvalue = ctypes.CDLL('libdep.so.1').dep()\n"
 
@@ -33,7 +34,7 @@ def imported_value(result, module="demo"):
 )
 def test_ctypes_reaches_an_included_library(dep, source):
     result = checked_bundle(make_wheel("dist", {"demo/__init__.py": source}, tag=PURE_TAG), include=dep)
-    assert any(note.startswith("Added a block to `demo/__init__.py`") for note in result.notes)
+    assert any(note.startswith("Added a preload block to `demo/__init__.py`") for note in result.notes)
     assert imported_value(result) == 41
 
 
@@ -94,12 +95,12 @@ def test_dlopen_reaches_an_included_library_on_musl():
     assert Workshop("workshop", "musl-gcc").load("site/demo/ext.so").value == 7
 
 
-def test_the_preload_makes_musl_know_the_name():
+def test_the_preload_for_cffi_makes_musl_know_the_name():
     need("musl-gcc")
     dep = library("host/libdep.so.1", returning("dep", 41), compiler="musl-gcc")
-    wheel = make_wheel("dist", {"demo.py": BY_NAME}, tag="py3-none-musllinux_1_2_x86_64")
+    wheel = make_wheel("dist", {"demo.py": "ffi.dlopen('libdep.so.1')"}, tag="py3-none-musllinux_1_2_x86_64")
     zipfile.ZipFile(checked_bundle(wheel, include=dep).path).extractall("site")
-    (preloaded,) = re.findall(r"'(demo\.libs/[^']+)'", Path("site/demo.py").read_text())
+    (preloaded,) = re.findall(r"\['(demo\.libs/[^']+)'\]", Path("site/demo.py").read_text())
     # This program does what the block and the module would do in a Python for musl.
     source = (
         opening("get", dep.name, "dep") + f'int main() {{ dlopen("site/{preloaded}", RTLD_NOW); return get() != 41; }}'
@@ -131,3 +132,79 @@ def test_a_library_that_loads_the_machines_drivers_is_left_to_it(name):
     assert dynamic(result)["needed"] == [name]
     assert wheelsmith.LeftOut(name, "user", "it loads the machine's own drivers or plugins") in result.left_out
     assert copied_names(checked_bundle(wheel, sources="host", include=name)) == [name]
+
+
+@pytest.mark.parametrize("name", ["libdep.so.1", "libdep.so", "dep"])
+def test_cffi_reaches_an_included_library(dep, name):
+    source = f"import cffi\nffi = cffi.FFI()\nffi.cdef('int dep(void);')\nvalue = ffi.dlopen({name!r}).dep()"
+    site = remove_build_and_install(
+        checked_bundle(make_wheel("dist", {"demo.py": source}, tag=PURE_TAG), include=dep)
+    ).site
+    assert run(sys.executable, "-c", "import demo; print(demo.value)", cwd=site) == "41\n"
+
+
+def test_ctypes_loads_a_library_only_when_the_package_asks_for_it():
+    constructor = "#include <stdlib.h>\n__attribute__((constructor)) static void start(void) "
+    configured = library(
+        "host/libdep.so.1", f'{constructor}{{ if (!getenv("READY")) abort(); }}\n' + returning("dep", 41)
+    )
+    unwanted = library("host/libother.so", constructor + "{ abort(); }")
+    source = "import os\nos.environ['READY'] = '1'\nfallback = 'libother.so'\n" + BY_NAME
+    result = checked_bundle(make_wheel("dist", {"demo.py": source}, tag=PURE_TAG), include=[configured, unwanted])
+    assert imported_value(result) == 41
+
+
+def test_the_block_keeps_out_of_a_namespace_that_other_wheels_share(dep):
+    files = {
+        "space/__init__.py": "__path__ = __import__('pkgutil').extend_path(__path__, __name__)",
+        "space/demo.py": BY_NAME,
+    }
+    result = checked_bundle(make_wheel("dist", files, tag=PURE_TAG), include=dep)
+    assert [change.member for change in result.changes if change.what == "preload"] == ["space/demo.py"]
+
+
+def test_ctypes_reaches_an_included_library_of_a_provider(dep):
+    core = make_wheel("wheels", {"core/lib/libdep.so.1": dep}, name="core")
+    result = checked_bundle(make_wheel("dist", {"demo.py": BY_NAME}), include=dep.name, provided_by=core)
+    assert run(remove_build_and_install(result, core).python, "-c", "import demo; print(demo.value)") == "41\n"
+
+
+def test_a_linked_library_that_is_included_by_another_name_answers_to_its_soname(dep):
+    dep.with_name("libdep.so").symlink_to(dep.name)
+    wheel = linked(dep, files={"demo/__init__.py": BY_NAME})
+    assert imported_value(checked_bundle(wheel, include="libdep.so", sources="host")) == 41
+
+
+def test_including_a_file_that_an_earlier_run_copied_stores_no_second_one(dep):
+    first = checked_bundle(linked(dep, files={"demo/__init__.py": BY_NAME}), sources="host")
+    second = checked_bundle(first.path, include=dep, build=1)
+    assert second.copied == ()
+    assert imported_value(second) == 41
+
+
+def test_an_included_system_library_that_python_opens_does_not_take_the_systems_name():
+    own = library("host/libz.so.1", returning("dep", 41))
+    source = "import ctypes\nvalue = ctypes.CDLL('libz.so.1').dep()\nimport zlib"
+    assert imported_value(checked_bundle(make_wheel("dist", {"demo.py": source}, tag=PURE_TAG), include=own)) == 41
+
+
+def test_on_musl_plugins_that_would_override_each_other_are_refused():
+    need("musl-gcc")
+    plugins = [
+        library(f"host/lib{n}.so", returning("name", n) + calling("plug", "name"), compiler="musl-gcc") for n in (1, 2)
+    ]
+    wheel = linked(source=opening("ext", "lib2.so", "plug"), compiler="musl-gcc")
+    assert_refused(
+        OptionError, "would then use the `name` of `host/lib1.so`", wheelsmith.bundle, wheel, include=plugins
+    )
+
+
+def test_a_second_libstdcxx_does_not_break_the_streams_of_the_first():
+    source = """#include <sstream>
+        extern "C" int ext() { std::stringstream text; text << 12.5 << " " << 7; return text.str().size(); }"""
+    other = library("other.so", source, compiler="g++").resolve()
+    result = checked_bundle(linked(source=source, compiler="g++"), include="libstdc++.so.6")
+    site = remove_build_and_install(result).site
+    assert "UNIQUE" not in run("readelf", "--dyn-syms", site / result.copied[0].member)
+    code = f"from ctypes import CDLL; a = CDLL('{other}'); b = CDLL('{site}/demo/ext.so'); print(b.ext(), a.ext())"
+    assert run(sys.executable, "-c", code) == "6 6\n"

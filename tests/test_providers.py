@@ -102,3 +102,24 @@ def test_a_nightly_pinned_to_torch_in_one_pass():
     assert result.version == "1.0.0.dev20250901+cu129"
     assert result.warnings == ()
     assert requirements(result) == ["torch==2.9.0.dev20250901+cu129", "torchaudio"]
+
+
+def test_of_a_providers_namesakes_the_one_with_the_symbols_is_taken(built, dep):
+    core = make_wheel(
+        "wheels", {"core/test/libdep.so.1": library("other/libdep.so.1"), "core/x/lib/libdep.so.1": dep}, name="core"
+    )
+    assert remove_build_and_install(checked_bundle(built, provided_by=core), core).call() == 42
+
+
+@pytest.mark.parametrize("is_needed", [True, False])
+def test_a_providers_other_library_counts_only_if_it_is_loaded(built, is_needed):
+    more = library("core/libmore.so", returning("dep", 41))
+    front = library("core/libdep.so.1", "", *([more] if is_needed else []), rpath="$ORIGIN")
+    core = make_wheel("wheels", {"core/libdep.so.1": front, "core/libmore.so": more}, name="core")
+    notes = checked_bundle(built, provided_by=core).notes
+    assert any(note.startswith("Not checked") for note in notes) != is_needed
+
+
+def test_a_provider_in_the_set_is_required_at_its_new_version(built, core):
+    result, _ = wheelsmith.bundle([built, core], provided_by=core, version="2.0.dev1")
+    assert requirements(result) == [f"core>=2.0.dev1{LINUX_MARKER}"]

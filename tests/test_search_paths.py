@@ -215,3 +215,9 @@ def test_a_namesake_that_would_be_loaded_in_a_librarys_place_is_refused():
     module = library("build/ext.so", CALLS_DEP, needed, soname="libdep.so")
     wheel = make_wheel("dist", {"demo/ext.so": module, "demo/lib/libdep.so": needed})
     assert_refused(MissingLibraryError, "another file of that name gets in its way", wheelsmith.bundle, wheel)
+
+
+def test_a_copy_keeps_its_way_to_an_excluded_neighbour():
+    mid = library("root/opt/acme/lib/libmid.so", "", library("root/opt/acme/lib/libacme.so"), runpath="$ORIGIN")
+    result = checked_bundle(linked(mid, runpath="/opt/acme/lib"), sysroot="root", exclude="libacme*")
+    assert dynamic(result, result.copied[0].member)["rpath"] == "$ORIGIN:/opt/acme/lib"

@@ -172,7 +172,7 @@ def test_musl_lacks_what_only_glibc_has():
     need("musl-gcc")
     assert finding_codes(linked(source=calling("ext", "getpid"), compiler="musl-gcc")) == []
     wheel = linked(source=calling("ext", "gnu_get_libc_version"), compiler="musl-gcc")
-    assert_refused(MissingLibraryError, "which musl, unlike glibc, does not define", wheelsmith.bundle, wheel)
+    assert_refused(MissingLibraryError, "which musl does not define", wheelsmith.bundle, wheel)
 
 
 def exports_of(path):
@@ -197,3 +197,22 @@ def test_the_descriptions_of_promised_libraries_cover_the_real_files():
     for name, rules in installed.items():
         others = exports_of(on_this_host(name)) - libc_symbols("glibc") - {"__bss_start", "_edata", "_end"}
         assert sorted(symbol for symbol in others if not matches_any(symbol, rules.defines)) == [], name
+
+
+@pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
+def test_a_variable_that_a_program_imports_is_bound(kind):
+    library("old/libdep.so")
+    program = native.compile_c(
+        "app", "extern int level; int main() { return level; }", kind, library("new/libdep.so", "int level;")
+    )
+    wheel = make_wheel("dist", {"demo/app": program})
+    assert_refused(MissingLibraryError, "needs `level`", wheelsmith.bundle, wheel, sources="old")
+    assert checked_bundle(wheel, sources=["old", "new"]).copied[0].source == "new/libdep.so"
+
+
+@pytest.mark.parametrize("symbol", ["_ZN3geo4areaEv", "crc32c_extend", "PylonInit"])
+def test_no_description_covers_a_strangers_names(symbol):
+    promised = [
+        library(name) for name in ("libresolv.so.2", "libnsl.so.1", "libGL.so.1", "libz.so.1", "libstdc++.so.6")
+    ]
+    assert finding_codes(linked(*promised, source=calling("ext", symbol), member=MODULE)) == ["missing-symbol"]

@@ -98,12 +98,16 @@ class Facts(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """A change to a binary: the linkage that it is to have, and the needed names whose symbol versions must follow."""
+    """A change to a binary: the linkage that it is to have, and the needed names whose symbol versions must follow.
+
+    `unshare` turns the symbols that the loader makes one across all libraries (STB_GNU_UNIQUE) into ordinary ones.
+    """
 
     linkage: Linkage
     renamed: Mapping[str, str]
     clear_execstack: bool = False
+    unshare: bool = False
 
     def changes(self, facts: Facts) -> bool:
         """Whether there is anything to do for a binary."""
-        return self.linkage != facts.linkage or self.clear_execstack
+        return self.linkage != facts.linkage or self.clear_execstack or self.unshare

@@ -79,6 +79,12 @@ def required_symbols(name: str, blob: Blob) -> set[str]:
         return symbols.relocated_imports(Image(reader))
 
 
+def overridable_symbols(name: str, blob: Blob) -> set[str]:
+    """The names that the binary defines and uses, and for which it would use another's that is loaded before it."""
+    with blob.open() as reader, _naming(name):
+        return symbols.overridable_names(Image(reader))
+
+
 def build_of(name: str, blob: Blob) -> bytes:
     """What tells one build from another, however it was stripped or edited: its ID, or else a hash of its content."""
     with blob.open() as reader, _naming(name):

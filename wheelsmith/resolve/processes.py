@@ -23,7 +23,10 @@ class Answer(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """A binary's turn to ask for libraries. `loaded` has, for each name, the one that the process holds already."""
+    """A binary's turn to ask for libraries. `file` is the binary as this process has found it.
+
+    `loaded` has, for each name, the library that the process holds already.
+    """
 
     binary: Binary
     file: Binary
@@ -54,7 +57,7 @@ class Loading:
         return [turn._replace(names=names) for turn in turns if (names := opened_by(turn.binary))]
 
     def as_of_now(self, turn: Turn) -> Turn:
-        return Turn(*turn[:-1], tuple([self._by_name.get(name) for name, _ in turn.names]))
+        return turn._replace(loaded=tuple([self._by_name.get(name) for name, _ in turn.names]))
 
     def take(self, turn: Turn, answers: Sequence[Answer]) -> None:
         """Note what a binary's names stand for, and load the libraries that are new."""

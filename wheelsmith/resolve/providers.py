@@ -1,7 +1,10 @@
 """Providers: other distributions that supply libraries, and that the wheel then requires."""
 
+from collections.abc import Callable
 from pathlib import Path
 
+from wheelsmith.binary.model import Wanted
+from wheelsmith.binary.reading import exports_of
 from wheelsmith.errors import OptionError
 from wheelsmith.graph import Provided
 from wheelsmith.options.kinds import as_path
@@ -19,13 +22,20 @@ class Provider:
     def __init__(self, name: str, version: str | None, place: Place | None) -> None:
         self.name, self._version, self._place = name, version, place
 
-    def find(self, library: str, component: Component | None) -> Provided | None:
+    def released_as(self, version: str) -> "Provider":
+        return Provider(self.name, version, self._place)
+
+    def find(self, library: str, component: Component | None, wanted: Callable[[], Wanted]) -> Provided | None:
+        """Of several files of the name, the first that defines the most of the `wanted` symbols is taken."""
         is_vendor = component is not None and component.is_shipped_as(self.name)
         if self._place is None:
             return Provided(component, self.name) if is_vendor else None
-        file = next((found for found in self._place.lookup(library) if not found.is_stub()), None)
-        if file is None:
+        files = [found for found in self._place.lookup(library) if not found.is_stub()]
+        if not files:
             return None
+        file = files[0]
+        if len(files) > 1:
+            file = max(files, key=lambda one: len(exports_of(str(one), one.blob(), wanted()).symbols))
         if self._place.wheel:
             path = scheme.installed_path(file.path)
         else:

@@ -5,12 +5,15 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 
 from wheelsmith.binary.model import Symbol
+from wheelsmith.binary.reading import build_of
 from wheelsmith.graph import Binary, Graph, Need, PassedOver, Process, Reason
 from wheelsmith.platforms.linux.policy import is_system_library
 from wheelsmith.resolve.companions import companions_of
+from wheelsmith.resolve.consensus import Consensus
 from wheelsmith.resolve.processes import Answer, Loading, Names, Turn, joined, next_roots
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.suppliers import Request, Suppliers
+from wheelsmith.results import Relation
 from wheelsmith.run import Run
 
 
@@ -19,7 +22,6 @@ class Resolver:
 
     def __init__(self, suppliers: Suppliers, run: Run, search: Search | None = None) -> None:
         self._suppliers, self._stacks, self._run, self._search = suppliers, suppliers.stacks, run, search
-        self._own = frozenset(suppliers.own)
         self._included: list[Need] = []
         self._needed_by = cache(_needed_by)
         self._needed_names: set[str] = set()
@@ -32,18 +34,18 @@ class Resolver:
         self._lacking: dict[Hashable, frozenset[str]] = {}
         self._passed_over: list[PassedOver] = []
         self._by_table: dict[Request, tuple[Request, Need | None]] = {}
-        # The answers that some process was sure of, and the keys that another has looked for here in vain.
-        self._sure: dict[Hashable, Answer] = {}
-        self._unsure: set[Hashable] = set()
+        # Of the round of loading that is under way, or was the last.
+        self._consensus = Consensus(())
         self._answers: dict[Turn, list[Answer]] = {}
-        # What the modules and programs were sure of, once they are all loaded.
-        self._settled: dict[Hashable, Answer] = {}
         self._choices: dict[Request, Binary] = {}
 
     def include(self, name: str, library: Binary | None = None) -> bool:
         """Add a library that the wheel opens by name, and say whether there is one. The user may give the `library`."""
         request, need = Request(name, "dlopen"), None
-        if library is None or self._suppliers.index.by_name(name, None):
+        # An earlier run may have copied the given file under another name.
+        earlier = self._suppliers.index.by_former_name(name, None, any_version=True) if library else []
+        is_in_wheel = library and any(build_of(one.label, one.blob) == build_of(name, library.blob) for one in earlier)
+        if library is None or is_in_wheel or self._suppliers.index.by_name(name, None):
             need = self._suppliers.find(request, among=("wheel", "another-wheel", "user"))
         if self._search and (need is None or need.reason is Reason.MACHINE):
             library = library or self._search.find_for_any_opener(request)
@@ -54,11 +56,12 @@ class Resolver:
 
     def resolve(self) -> Graph:
         """Load all entry points; again if one has settled a name that an earlier one could only guess at."""
-        self._sure = {}
+        self._consensus = Consensus(frozenset(self._suppliers.own))
         while True:
-            self._unsure, self._settled, self._choices = set(), {}, {}
+            self._consensus.begin_round()
+            self._choices = {}
             processes = self._load_all()
-            if self._unsure.isdisjoint(self._sure):
+            if not self._consensus.has_late_news:
                 graph = joined(self._suppliers.platform, self._suppliers.own, self._included, processes)
                 return graph._replace(passed_over=tuple(dict.fromkeys(self._passed_over)))
 
@@ -82,16 +85,15 @@ class Resolver:
 
     def _load_all(self) -> list[Process]:
         processes: list[Process] = []
-        self._read_companions(self._suppliers.own)
         included = (need.library for need in self._included if need.library)
         unloaded = list(dict.fromkeys([*self._suppliers.own, *included]))
         while unloaded:
-            self._read_companions(unloaded)
+            self._note_names(unloaded)
             roots = next_roots(unloaded, lambda binary: self._needed_by(binary) + self._opened[binary])
             starters = [root for root in roots if root.may_be_module or not root.facts.is_library]
             processes += self._load(starters or roots)
             if starters:
-                self._settled = dict(self._sure)
+                self._consensus.modules_are_loaded()
             loaded = {binary for process in processes for binary in process.needs}
             unloaded = [binary for binary in unloaded if binary not in loaded]
         return processes
@@ -101,7 +103,7 @@ class Resolver:
         self._answers = {}
         loadings = active = [Loading(root, self._suppliers, self._needed_by) for root in roots]
         while active:
-            self._read_companions(turn.binary for loading in active for turn in loading.linking)
+            self._note_names(turn.binary for loading in active for turn in loading.linking)
             levels = [(loading, turns) for loading in active if (turns := loading.next_turns(self._opened.__getitem__))]
             if self._search:
                 self._search_ahead({loading.as_of_now(turn): None for loading, turns in levels for turn in turns})
@@ -113,11 +115,16 @@ class Resolver:
             active = [loading for loading, _ in levels]
         return [loading.finished() for loading in loadings]
 
-    def _read_companions(self, binaries: Iterable[Binary]) -> None:
+    def _note_names(self, binaries: Iterable[Binary]) -> None:
+        """Note what the new ones among some binaries need and open."""
+
         def opened_by(binary: Binary) -> Names:
             known = {binary.file_name, binary.plain_name, *binary.facts.linkage.needed}
-            companions = dict(reversed(found := list(companions_of(binary, self._suppliers, self._search))))
-            return tuple((name, companions[name]) for name in dict(found) if name not in known)
+            companions: dict[str, Relation] = {}
+            for name, relation in companions_of(binary, self._suppliers, self._search):
+                if name not in known:
+                    companions.setdefault(name, relation)
+            return tuple(companions.items())
 
         new = {binary: self._stacks.rules_for(binary.plain_name) for binary in binaries if binary not in self._opened}
         self._needed_names.update(name for binary in new for name in binary.facts.linkage.needed)
@@ -150,33 +157,9 @@ class Resolver:
     def _answer(self, request: Request) -> Answer:
         answer = self._first_choice(request)
         if self._search:
-            answer = self._in_step_with_others(request, answer)
+            answer = self._consensus.answer(request, answer)
             if answer.need.library and not answer.need.is_included:
                 self._choices[request] = answer.need.library
-        return answer
-
-    def _in_step_with_others(self, request: Request, answer: Answer) -> Answer:
-        """Where a process has nothing that leads to a library, it gets what another process is sure of.
-
-        The entry points of a wheel mostly share one real process, in which the first to load a name settles it. For the
-        same reason, a library that nothing links finds the wheel's files as the modules have loaded them.
-        """
-        need, file = answer
-        settled = self._settled.get((request.needer, request.name))
-        if settled and request.needer in self._own and "host" in (need.supplier, settled.need.supplier):
-            return settled
-        keys: list[Hashable] = [(request.needer, request.name)]
-        if need.supplier in ("host", "missing"):
-            keys.append(request.name)
-        if file and not (need.is_guess or (file.source and file.source.place.is_default)):
-            for key in keys:
-                self._sure.setdefault(key, answer)
-            return answer
-        for key in keys:
-            if (sure := self._sure.get(key)) and sure.file and sure.file.label not in request.passed_over:
-                return sure._replace(need=sure.need._replace(relation=request.relation))
-            if sure is None:
-                self._unsure.add(key)
         return answer
 
     def _first_choice(self, request: Request) -> Answer:

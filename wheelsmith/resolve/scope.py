@@ -38,7 +38,7 @@ class Scope:
         return bool(self._globs) and bool(_pattern(self._globs).match(name))
 
     def providers_files(self) -> list[Candidate]:
-        """What a provider's library needs is not followed, so any of that provider's may be in the process."""
+        """All the libraries of the providers that have one in the scope."""
         places = {file.place: None for file in self.libraries if isinstance(file, Candidate)}
         return [file for place in places for name in place.names() for file in place.lookup(name)]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Container, Sequence
 from enum import Flag, auto
 from typing import NamedTuple
 
-from wheelsmith.binary.model import Platform
+from wheelsmith.binary.model import Platform, Symbol, Wanted
 from wheelsmith.binary.names import file_name_of, is_unversioned
 from wheelsmith.graph import Binary, Need, Provided, Reason
 from wheelsmith.options.globs import matches_any
@@ -118,6 +118,10 @@ class Suppliers:
             return request.met(Reason.NOT_REQUIRED, " or ".join(sorted(names)))
         return request.met(Reason.NOT_FOUND)
 
+    def imports(self) -> Wanted:
+        """All that the wheel's binaries import, at any version."""
+        return {name: [Symbol(name)] for binary in self.own for name in binary.imported_names}
+
     def preloader_of(self, library: str) -> str | None:
         """The distribution that has loaded a library by the time the wheel asks for it, as torch has CUDA's."""
         for other in self._preloaders:
@@ -191,7 +195,9 @@ def _in_named_provider(suppliers: Suppliers, request: Request) -> Need | None:
     if component and suppliers.choices.mode_of(component.stack) == "link":
         providers += suppliers.vendor_wheels
     for provider in providers:
-        if canonical(provider.name) != suppliers.project and (provided := provider.find(request.file_name, component)):
+        if canonical(provider.name) != suppliers.project and (
+            provided := provider.find(request.file_name, component, suppliers.imports)
+        ):
             return request.met(Reason.PROVIDED, provider.name, by=provided)
     return None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wheelsmith.binary.model import Exports, Symbol
 from wheelsmith.binary.names import is_extension_module
-from wheelsmith.binary.reading import exported_symbols, exports_of, required_symbols
+from wheelsmith.binary.reading import exported_symbols, exports_of, facts_of, required_symbols
 from wheelsmith.graph import Binary, Graph, Process, closure
 from wheelsmith.options.globs import matches_any
 from wheelsmith.places import Candidate
@@ -47,6 +47,7 @@ class Binder:
         self._exports: dict[Library, Exports] = {}
         self._required = cache(lambda binary: required_symbols(binary.label, binary.blob))
         self._named_libraries = cache(_named_libraries)
+        self._facts = cache(lambda file: facts_of(str(file), file.blob(), run))
         self._families = cache(lambda one: set(map(_family, exported_symbols(label_of(one), blob_of(one)))))
 
     def unbound(self) -> list[Unbound]:
@@ -101,8 +102,10 @@ class Binder:
         for library, version, names in binary.facts.imports.versioned:
             if library in files:
                 exports = self.exports(files[library])
+                lacks_it = bool(exports.versions) and version not in exports.versions
                 # A library with no versions of its own only earns a warning, but one with no table fails an assertion.
-                if version not in exports.versions if exports.versions else names and not exports.has_version_table:
+                fails_assertion = bool(names) and not exports.has_version_table
+                if lacks_it or fails_assertion:
                     symbols = frozenset(Symbol(name, version) for name in names or [""])
                     yield Unbound(binary, symbols, process, blamed=f"`{label_of(files[library])}`")
 
@@ -130,8 +133,9 @@ class Binder:
         if scope.unread and not suspects and not named:
             yield Unbound(binary, left, process, Doubt.UNREAD_LIBRARY, scope.unread)
             return
+        others = (library for library in scope.libraries if library is not binary)
         by_fate: defaultdict[_Fate, set[Symbol]] = defaultdict(set)
-        for symbol in sorted(self._left_by(left, [*scope.libraries, *scope.providers_files()]), key=str):
+        for symbol in sorted(self._left_by(left, [*others, *self._loaded_by_providers(scope)]), key=str):
             if symbol.name in self._required(binary) and not scope.describes(symbol.name):
                 is_named = symbol in named
                 fate = (
@@ -143,13 +147,25 @@ class Binder:
         for (doubt, blamed), symbols in by_fate.items():
             yield Unbound(binary, frozenset(symbols), process, doubt, scope.unread, blamed)
 
+    def _loaded_by_providers(self, scope: Scope) -> list[Candidate]:
+        """The providers' files in a scope, and those of the same providers that they need."""
+        files = [file for file in scope.libraries if isinstance(file, Candidate)]
+        for file in files:
+            facts = self._facts(file)
+            needed = (one for name in (facts.linkage.needed if facts else ()) for one in file.place.lookup(name))
+            files += [one for one in needed if one not in files]
+        return files
+
     def _fate(self, symbol: Symbol, suspects: list[Library], process: Process, scope: Scope) -> _Fate:
         """An unversioned symbol names no library, but one that defines others of its family answers for it."""
         akin = next((file for file in suspects if _family(symbol.name) in self._families(file)), None)
         if scope.unread and (akin is None or symbol.version):
             return _Fate(Doubt.UNREAD_LIBRARY)
         if self._is_musl and symbol.name in libc_symbols("glibc"):
-            return _Fate(None, "musl, unlike glibc,")
+            return _Fate(None, "musl")
+        # A provider's own code may load any of its libraries for all to use.
+        if akin is None and any(symbol in self.exports(file).symbols for file in scope.providers_files()):
+            return _Fate(Doubt.HOST)
         if self._has_host(symbol, process) or (akin is None and self._may_be_plugin(process, scope)):
             return _Fate(Doubt.HOST)
         blamed = akin or (suspects[0] if len(suspects) == 1 else None)

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from wheelsmith.blob import Blob
-from wheelsmith.limits import MIB
+from wheelsmith.limits import TEXT_BYTES
 
 LOADS_BY_HAND = re.compile(rb"CDLL|PyDLL|\bcdll\b|LoadLibrary|dlopen|load_library")
 
 
 class PythonCode:
-    """Searches the modules among some members. Larger files than anybody writes by hand are left out."""
+    """Searches the modules among some members."""
 
     def __init__(self, members: Iterable[tuple[str, Blob]]) -> None:
         self._members = members
@@ -19,7 +19,7 @@ class PythonCode:
 
     @cached_property
     def modules(self) -> dict[str, Blob]:
-        return {name: blob for name, blob in self._members if name.endswith(".py") and blob.size < MIB}
+        return {name: blob for name, blob in self._members if name.endswith(".py") and blob.size <= TEXT_BYTES}
 
     def matching(self, pattern: re.Pattern[bytes]) -> Iterator[str]:
         return (name for name, blob in self.modules.items() if pattern.search(blob.read_all()))

@@ -7,6 +7,7 @@ from wheelsmith.binary.elf.facts import dynamic_names, has_executable_stack, is_
 from wheelsmith.binary.elf.image import Image, encode
 from wheelsmith.binary.elf.layout import Layout
 from wheelsmith.binary.elf.records import Dynamic
+from wheelsmith.binary.elf.symbols import unique_bindings
 from wheelsmith.binary.model import Edit, Linkage
 from wheelsmith.blob import Reader, Rope
 from wheelsmith.errors import ElfError
@@ -53,6 +54,8 @@ def plan_edit(reader: Reader, edit: Edit) -> Rope:
         layout.dynamic = _dynamic_entries(image, edit.linkage, strings)
     if edit.clear_execstack and has_executable_stack(image):
         layout.clear_execstack()
+    for offset, binding in unique_bindings(image) if edit.unshare else ():
+        layout.overwrite(offset, binding)
     try:
         return layout.finish(bytes(strings.added))
     except struct.error as error:
@@ -64,7 +67,8 @@ def verify_edit(reader: Reader, edit: Edit) -> None:
     image = Image(reader)
     need_files = image.strings(need.file for _, need, _ in image.version_needs).values()
     stale = set(need_files) & set(edit.renamed) - set(edit.renamed.values())
-    if read_linkage(image) != edit.linkage or stale or (edit.clear_execstack and has_executable_stack(image)):
+    is_undone = (edit.clear_execstack and has_executable_stack(image)) or (edit.unshare and any(unique_bindings(image)))
+    if read_linkage(image) != edit.linkage or stale or is_undone:
         raise ElfError("after editing, it does not read back as planned")
 
 

@@ -11,7 +11,7 @@ from wheelsmith.binary.elf.image import Image
 from wheelsmith.binary.model import Exports, Imports, Symbol, VersionNeed, Wanted
 from wheelsmith.errors import ElfError
 
-_LOCAL, _WEAK = 0, 2
+_LOCAL, _GLOBAL, _WEAK, _UNIQUE = 0, 1, 2, 10
 _VERSION_INDEX, _HIDDEN = 0x7FFF, 0x8000
 # The indexes below the first version's both mean none.
 _FIRST_VERSION = 2
@@ -23,10 +23,11 @@ def read_imports(image: Image) -> Imports:
     table = _dynamic_symbols(image)
     codec = image.formats.symbol
     name, info, section = map(codec.fields.index, ("name", "info", "shndx"))
+    copied = _copied_indexes(image, table)
     undefined = [
         (index, symbol[name], symbol[info] >> 4 == _WEAK)
         for index, symbol in enumerate(codec.struct.iter_unpack(table))
-        if not symbol[section] and symbol[name]
+        if symbol[name] and (not symbol[section] or index in copied)
     ]
     versions: tuple[int, ...] = ()
     if undefined and elf.DT_VERSYM in image.tags:
@@ -52,32 +53,55 @@ def read_imports(image: Image) -> Imports:
 
 def relocated_imports(image: Image) -> set[str]:
     """The imports that the loader fails without: it only looks up what a relocation names, and a weak one may lack."""
-    table, codec = _dynamic_symbols(image), image.formats.symbol
-    name, info, section = map(codec.fields.index, ("name", "info", "shndx"))
+    table = _dynamic_symbols(image)
+    symbols, copied = list(image.formats.symbol.unpack_all(table)), _copied_indexes(image, table)
     # MIPS binds through its global offset table, without relocations.
-    relocated = None if image.header.machine == elf.EM_MIPS else _relocated_indexes(image)
-    names = [
-        symbol[name]
-        for index, symbol in enumerate(codec.struct.iter_unpack(table))
-        if not symbol[section] and symbol[info] >> 4 != _WEAK and (relocated is None or index in relocated)
-    ]
-    return set(image.strings(names).values())
+    named = range(len(symbols)) if image.header.machine == elf.EM_MIPS else {index for index, _ in _relocations(image)}
+    imported = (one for index, one in enumerate(symbols) if index in named and (not one.shndx or index in copied))
+    return set(image.strings(one.name for one in imported if one.info >> 4 != _WEAK).values())
 
 
-def _relocated_indexes(image: Image) -> set[int]:
+def overridable_names(image: Image) -> set[str]:
+    """The file's own strong symbols that it looks up like imports, so that an earlier file's namesake would win."""
+    named = {index for index, _ in _relocations(image)}
+    symbols = enumerate(image.formats.symbol.unpack_all(_dynamic_symbols(image)))
+    own = (one.name for index, one in symbols if index in named and one.shndx and one.info >> 4 == _GLOBAL)
+    return set(image.strings(own).values())
+
+
+def unique_bindings(image: Image) -> Iterator[tuple[int, bytes]]:
+    """For each symbol that is one in the whole process, the offset of its binding, and the byte for an ordinary one."""
+    codec = image.formats.symbol
+    for index, symbol in enumerate(codec.unpack_all(_dynamic_symbols(image))):
+        if symbol.info >> 4 == _UNIQUE:
+            start = image.offset_of(image.tags[elf.DT_SYMTAB]) + index * codec.size
+            yield start + (4 if image.formats.bits == 64 else 12), bytes([_GLOBAL << 4 | symbol.info & 0xF])
+
+
+def _copied_indexes(image: Image, table: bytes) -> set[int]:
+    """A program defines the variables that it imports, and has the loader fill each by a relocation at its address."""
+    if image.segment(elf.PT_INTERP) is None:
+        return set()
+    codec = image.formats.symbol
+    named = ((index, address) for index, address in _relocations(image) if 0 < index < len(table) // codec.size)
+    symbols = ((index, address, codec.unpack(table, index * codec.size)) for index, address in named)
+    return {index for index, address, symbol in symbols if symbol.shndx and symbol.value == address}
+
+
+def _relocations(image: Image) -> Iterator[tuple[int, int]]:
+    """The symbol index and the address of each. The many that name no symbol come first, and are skipped."""
     tags, is_wide = image.tags, image.formats.bits == 64
     tables = (
-        (elf.DT_REL, elf.DT_RELSZ, False),
-        (elf.DT_RELA, elf.DT_RELASZ, True),
-        (elf.DT_JMPREL, elf.DT_PLTRELSZ, tags.get(elf.DT_PLTREL) == elf.DT_RELA),
+        (elf.DT_REL, elf.DT_RELSZ, tags.get(elf.DT_RELCOUNT, 0), False),
+        (elf.DT_RELA, elf.DT_RELASZ, tags.get(elf.DT_RELACOUNT, 0), True),
+        (elf.DT_JMPREL, elf.DT_PLTRELSZ, 0, tags.get(elf.DT_PLTREL) == elf.DT_RELA),
     )
-    indexes: set[int] = set()
-    for address, size, has_addend in tables:
-        if tags.get(address) and tags.get(size):
-            record = Struct(image.formats.order + ("Q" if is_wide else "I") * (3 if has_addend else 2))
-            table = image.read(image.offset_of(tags[address]), tags[size] - tags[size] % record.size)
-            indexes.update(fields[1] >> (32 if is_wide else 8) for fields in record.iter_unpack(table))
-    return indexes
+    for address, size, skipped, has_addend in tables:
+        record = Struct(image.formats.order + ("Q" if is_wide else "I") * (3 if has_addend else 2))
+        count = tags.get(size, 0) // record.size - skipped
+        if tags.get(address) and count > 0:
+            table = image.read(image.offset_of(tags[address]) + skipped * record.size, count * record.size)
+            yield from ((fields[1] >> (32 if is_wide else 8), fields[0]) for fields in record.iter_unpack(table))
 
 
 def read_exports(image: Image, wanted: Wanted) -> Exports:

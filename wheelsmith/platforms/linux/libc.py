@@ -1,15 +1,16 @@
 """The symbols that every Python process has, whatever its modules link."""
 
+import re
 from functools import cache
 from pathlib import Path
 
 from wheelsmith.binary.model import Libc
 
-_PYTHON_API = ("Py", "PY_", "Graal", "pypy_")
+_PYTHON_API = re.compile(r"_*(?:Py[A-Z_]|PY_|GraalPy|pypy_)")
 
 
 def is_python_api(symbol: str) -> bool:
-    return symbol.lstrip("_").startswith(_PYTHON_API)
+    return _PYTHON_API.match(symbol) is not None
 
 
 @cache

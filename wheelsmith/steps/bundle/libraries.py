@@ -38,7 +38,9 @@ def plan_edits(
         linkage = pointed(binary, placement.folder(binary), entries.kept(binary), pointers, loader, index.holds)
         if binary in placement.renamed:
             linkage = linkage._replace(soname=placement.file_name(binary))
-        edits[binary] = Edit(linkage, pointers.renamed, binary in cleared)
+        # A second libstdc++ that shared its locale's tables with the system's would break streams in both.
+        unshare = binary in placement.renamed and placement.is_renamed_system(binary)
+        edits[binary] = Edit(linkage, pointers.renamed, binary in cleared, unshare)
     return edits
 
 
@@ -62,7 +64,12 @@ def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Ed
         if not binary.source and name == binary.label:
             members[name] = draft.members[name].holding(blob)
         elif name in members or draft.member_at(name):
-            hint = "Choose a folder with `--into`"
+            is_a_copy = name in members and binary.source
+            hint = (
+                "Two libraries of one name cannot both keep it: choose one with `--from`"
+                if is_a_copy
+                else "Choose a folder with `--into`"
+            )
             raise OptionError(f"`{binary.label}` would become `{name}`, which is another file already", hint=hint)
         else:
             members[name] = Member(binary.blob, EXECUTABLE, None, binary.digest).holding(blob)

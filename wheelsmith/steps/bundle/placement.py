@@ -156,10 +156,9 @@ def _keeps_its_name(
 ) -> bool:
     name = asked_name(copy, uses)
     linked = [use for use in uses if use.need.relation == "needed"]
-    # Under its own name, a copy of libstdc++ would lose to the system's whenever that is loaded first.
-    is_opened_by_name = not linked or (
-        all(use.need.is_included for use in linked) and not is_system_library(name, suppliers.platform.libc)
-    )
+    is_included = any(use.need.is_included for use in uses)
+    # Under its own name, a copy of libstdc++ and the system's would each stand in for the other, whichever came first.
+    is_opened_by_name = not is_system_library(name, suppliers.platform.libc) if is_included else not linked
     has_fixed_needer = any(use.needer and use.needer not in editable for use in linked)
     is_vendors = suppliers.stacks.component_of(name) is not None
     return is_vendors or matches_any(name, globs) or is_opened_by_name or has_fixed_needer

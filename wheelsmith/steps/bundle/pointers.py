@@ -38,8 +38,7 @@ def pointers_of(binary: Binary, placement: Placement, routes: Routes) -> Pointer
             serve(unmet)
             if must_preload:
                 preloads.append(_name_to_need(unmet, placement))
-    if included and _opens_without_a_path(binary, placement):
-        preloads += [need.name for need in included if need.library and not placement.is_renamed_system(need.library)]
+    preloads += [need.name for need in needed_in_place_of_dlopen(binary, placement)]
     needed += [name for name in preloads if name != placement.file_name(binary)]
 
     libraries = [library for library in map(placement.library_for, served) if library]
@@ -64,10 +63,14 @@ def _works_as_it_is(binary: Binary, need: Need, placement: Placement) -> bool:
     return "/" in need.name and need.reason is Reason.ON_SEARCH_PATH and stays and not varies_by_machine(need.name)
 
 
-def _opens_without_a_path(binary: Binary, placement: Placement) -> bool:
+def needed_in_place_of_dlopen(binary: Binary, placement: Placement) -> list[Need]:
     """musl's dlopen searches only the program's path, but it knows the names that have been needed."""
-    is_musl_library = placement.suppliers.loader.is_musl and binary.facts.is_library
-    return is_musl_library and any("dlopen" in one.imported_names for one in placement.graph.closure([binary]))
+    if not (placement.graph.included and placement.suppliers.loader.is_musl and binary.facts.is_library):
+        return []
+    if not any("dlopen" in one.imported_names for one in placement.graph.closure([binary])):
+        return []
+    included = _included_for(binary, placement)
+    return [need for need in included if need.library and not placement.is_renamed_system(need.library)]
 
 
 def _included_for(binary: Binary, placement: Placement) -> list[Need]:

@@ -1,143 +1,156 @@
 """Lets Python code open an included library by name. The interpreter's dlopen sees no search path of the wheel."""
 
-import io
 import posixpath
 import re
-import tokenize
-from codecs import BOM_UTF8
+from typing import NamedTuple
 
-from wheelsmith.binary.names import stem_of
+from wheelsmith.binary.names import file_name_of, stem_of
 from wheelsmith.binary.rewriting import forwarder
 from wheelsmith.blob import Memory
-from wheelsmith.errors import OptionError
-from wheelsmith.graph import Binary
-from wheelsmith.platforms.linux.pointing import OWN_FOLDER
+from wheelsmith.graph import Binary, Need
+from wheelsmith.platforms.linux.pointing import OWN_FOLDER, entry_between
+from wheelsmith.resolve.companions import spelled_names
 from wheelsmith.results import Change
 from wheelsmith.steps.bundle.placement import Placement
 from wheelsmith.steps.bundle.refusals import some_of
+from wheelsmith.steps.bundle.routes import Routes
 from wheelsmith.wheel import scheme
 from wheelsmith.wheel.draft import EXECUTABLE, Draft, Member
+from wheelsmith.wheel.preamble import with_first_statements
 from wheelsmith.wheel.python_code import LOADS_BY_HAND, PythonCode
 
+# ctypes is sent to a library only when it asks for it, since the package may have set something up by then, or may
+# never want it. cffi calls dlopen itself, so for that the library must be loaded beforehand.
 _BLOCK = """\
-# Added by wheelsmith: once loaded, the bundled libraries can be opened by name.
-def _wheelsmith_preload(libraries):
-    import ctypes, os
-    found = {{}}
-    for name, path in libraries:
+# Added by wheelsmith: lets this package open its bundled libraries by name.
+def _wheelsmith_preload(paths, short_names, load_now):
+    import ctypes, ctypes.util, os
+    here = os.path.dirname(os.path.abspath(__file__))
+    paths = {{name: os.path.join(here, path) for name, path in paths.items()}}
+    load, find = ctypes.CDLL.__init__, ctypes.util.find_library
+    ctypes.CDLL.__init__ = lambda self, name, *rest, **more: load(self, paths.get(name, name), *rest, **more)
+    ctypes.util.find_library = lambda name: paths.get(short_names.get(name)) or find(name)
+    for path in load_now:
         try:
-            ctypes.CDLL(os.path.join(os.path.dirname(os.path.abspath(__file__)), path))
+            ctypes.CDLL(os.path.join(here, path))
         except OSError:
-            continue  # The code that opens it will say so, if it is ever run.
-        found.setdefault(name.split(".so")[0], name)
-{finding}_wheelsmith_preload({libraries})
+            pass  # The code that opens it will say so, if it is ever run.
+_wheelsmith_preload({paths!a}, {short_names!a}, {load_now!a})
 del _wheelsmith_preload
 """
-_FINDING = """\
-    import ctypes.util
-    find_library = ctypes.util.find_library
-    ctypes.util.find_library = lambda name: found.get("lib" + name) or find_library(name)
-"""
-# cffi's dlopen asks find_library too.
-_USES_FIND_LIBRARY = re.compile(rb"find_library|\.dlopen\(")
-_SILENT_TOKENS = (tokenize.ENCODING, tokenize.COMMENT, tokenize.NL)
+_SITE_SCHEMES = (None, "purelib", "platlib")
+_USES_CFFI = re.compile(rb"\.dlopen\(")
+# Other wheels install the same file.
+_SHARED_NAMESPACE = re.compile(rb"extend_path|declare_namespace")
 
 
-def with_preloads(draft: Draft, placement: Placement) -> Draft:
+class _Library(NamedTuple):
+    """An included library: the names that code may open it by, its installed path, and those to load for cffi."""
+
+    names: tuple[str, ...]
+    path: str
+    load_now: tuple[str, ...] = ()
+
+
+def with_preloads(draft: Draft, placement: Placement, routes: Routes) -> Draft:
     """Add a block to each package that opens one of the included libraries."""
-    included = {
-        need.name: need.library
-        for need in placement.graph.included
-        if need.library
-        and _is_in_site(placement.members[need.library])
-        and not placement.is_renamed_system(need.library)
-    }
-    code = PythonCode((name, member.blob) for name, member in draft.members.items() if _is_in_site(name))
-    if not (included and code.mentions(LOADS_BY_HAND)):
+    in_site = ((name, member.blob) for name, member in draft.members.items() if scheme.scheme_of(name) in _SITE_SCHEMES)
+    code = PythonCode(in_site)
+    if not (placement.graph.included and code.mentions(LOADS_BY_HAND)):
         return draft
-    has_native_opener = any("dlopen" in binary.imported_names for binary in placement.suppliers.own)
-    # For each module that gets a block, the member to load for each name.
-    blocks: dict[str, dict[str, str]] = {}
-    for name, library in included.items():
-        stem = stem_of(name)
-        openers = list(code.matching(re.compile(rb"[\"'/](lib)?%b[\"'.]" % _escaped(stem.removeprefix("lib")))))
-        if not (openers or has_native_opener):
-            openers += code.matching(LOADS_BY_HAND)
-        is_opened_bare = code.mentions(re.compile(rb"[\"']%b\.so[\"']" % _escaped(stem)))
-        for one in dict.fromkeys([name, f"{stem}.so"] if is_opened_bare else [name]) if openers else ():
-            draft, member = _with_loadable(draft, placement, library, one)
-            for opener in openers:
-                blocks.setdefault(_first_imported(opener, draft), {})[one] = member
+    blocks: dict[str, list[_Library]] = {}
+    for need in placement.graph.included:
+        library, openers = _library_of(need, placement, routes), _openers(need, placement, code)
+        if library and openers:
+            if code.mentions(_USES_CFFI):
+                draft, library = _loaded_for_cffi(draft, need.library, library, placement, code)
+            for module in dict.fromkeys(_first_imported(opener, code) for opener in openers):
+                blocks.setdefault(module, []).append(library)
     for module, libraries in blocks.items():
-        draft = _with_block(draft, module, libraries, code.mentions(_USES_FIND_LIBRARY))
+        draft = _with_block(draft, module, libraries)
     return draft
 
 
-def _is_in_site(member: str) -> bool:
-    return scheme.scheme_of(member) in (None, "purelib", "platlib")
+def _library_of(need: Need, placement: Placement, routes: Routes) -> _Library | None:
+    """None if no relative path leads to it in every environment."""
+    names = [need.name, f"{stem_of(need.name)}.so"]
+    if need.library:
+        names.append(need.library.plain_name)
+        path = scheme.installed_path(placement.members[need.library])
+    elif need.provided and (home := routes.by_name[file_name_of(need.name)].home):
+        path = f"{home}/{need.name}"
+    else:
+        return None
+    return _Library(tuple(dict.fromkeys(names)), path) if entry_between(scheme.SITE, path) else None
+
+
+def _openers(need: Need, placement: Placement, code: PythonCode) -> list[str]:
+    """The modules that name a library. If none does and no binary either, its name is put together at run time."""
+    naming = list(code.matching(re.compile(rb"""["'/](lib)?%b["'.]""" % _escaped(_short_name(need.name)))))
+    if naming or (need.library and placement.is_renamed_system(need.library)):
+        return naming
+    natives = (binary for binary in placement.suppliers.own if "dlopen" in binary.imported_names)
+    if any(spelled_names(binary.blob, f"{stem_of(need.name)}.so*") for binary in natives):
+        return []
+    return list(code.matching(LOADS_BY_HAND))
+
+
+def _loaded_for_cffi(
+    draft: Draft, binary: Binary | None, library: _Library, placement: Placement, code: PythonCode
+) -> tuple[Draft, _Library]:
+    """Have the loader know the library under each of its names that the code spells."""
+    names = [name for name in library.names if code.mentions(re.compile(rb"""["']%b["']""" % _escaped(name)))]
+    if binary is None or placement.is_renamed_system(binary):
+        return draft, library._replace(load_now=(library.path,) if names and binary is None else ())
+    stored, members = placement.file_name(binary), []
+    for name in names:
+        member = placement.members[binary].removesuffix(stored) + name
+        if name != stored:
+            draft = _with_forwarder(draft, member, stored, binary)
+        # glibc knows a loaded file by its SONAME. Any other name, and on musl every name, must have been searched for.
+        if placement.suppliers.loader.is_musl or (name == stored and binary.facts.linkage.soname != name):
+            member = member.removesuffix(name) + f"preload-{name}"
+            draft = _with_forwarder(draft, member, name, binary)
+        members.append(member)
+    return draft, library._replace(load_now=tuple(map(scheme.installed_path, members)))
+
+
+def _with_forwarder(draft: Draft, member: str, target: str, model: Binary) -> Draft:
+    if draft.member_at(member):
+        return draft
+    blob = forwarder(file_name_of(member), model.blob, target, OWN_FOLDER)
+    return draft.with_members({member: Member(blob, EXECUTABLE)}).with_changes(
+        [Change(member, "forwarder", None, target)]
+    )
+
+
+def _first_imported(module: str, code: PythonCode) -> str:
+    """The package's outermost `__init__.py` that is run before a module, or else the module itself."""
+    parts = module.split("/")
+    inits = ("/".join([*parts[:depth], "__init__.py"]) for depth in range(1, len(parts)))
+    own = (one for one in inits if one in code.modules and not _SHARED_NAMESPACE.search(code.modules[one].read_all()))
+    return next(own, module)
+
+
+def _with_block(draft: Draft, module: str, libraries: list[_Library]) -> Draft:
+    folder = scheme.installed_folder(module)
+    block = _BLOCK.format(
+        paths={name: posixpath.relpath(one.path, folder) for one in libraries for name in one.names},
+        short_names={_short_name(one.names[0]): one.names[0] for one in libraries},
+        load_now=[posixpath.relpath(path, folder) for one in libraries for path in one.load_now],
+    ).encode()
+    source, names = draft.members[module].blob.read_all(), [one.names[0] for one in libraries]
+    if block in source:
+        return draft
+    draft = draft.with_blobs({module: Memory(with_first_statements(module, source, block))})
+    draft = draft.with_changes([Change(module, "preload", None, ", ".join(names))])
+    return draft.with_notes([f"Added a preload block to `{module}`, so that Python can open {some_of(names)}"])
+
+
+def _short_name(name: str) -> str:
+    """What `ctypes.util.find_library` calls it."""
+    return stem_of(name).removeprefix("lib")
 
 
 def _escaped(text: str) -> bytes:
     return re.escape(text.encode(errors="surrogateescape"))
-
-
-def _with_loadable(draft: Draft, placement: Placement, library: Binary, name: str) -> tuple[Draft, str]:
-    """A member which, once it is loaded by its path, makes the loader know a library under `name`."""
-    stored = placement.file_name(library)
-    folder = placement.members[library].removesuffix(stored)
-    forwarders = {name: stored} if name != stored else {}
-    # glibc then knows a SONAME. Any other name, and on musl every name, must have been searched for.
-    if placement.suppliers.loader.is_musl or (name == stored and library.facts.linkage.soname != name):
-        forwarders[f"preload-{name}"] = name
-    for one, target in forwarders.items():
-        if draft.member_at(folder + one) is None:
-            member = Member(forwarder(one, library.blob, target, OWN_FOLDER), EXECUTABLE)
-            draft = draft.with_members({folder + one: member}).with_changes(
-                [Change(folder + one, "forwarder", None, target)]
-            )
-    return draft, folder + [name, *forwarders][-1]
-
-
-def _first_imported(module: str, draft: Draft) -> str:
-    """The outermost `__init__.py` that is run before a module, or else the module itself."""
-    parts = module.split("/")
-    inits = ("/".join([*parts[:depth], "__init__.py"]) for depth in range(1, len(parts)))
-    return next((init for init in inits if init in draft.members), module)
-
-
-def _with_block(draft: Draft, module: str, libraries: dict[str, str], answers_find_library: bool) -> Draft:
-    folder = scheme.installed_folder(module)
-    paths = [(name, posixpath.relpath(scheme.installed_path(member), folder)) for name, member in libraries.items()]
-    block = _BLOCK.format(libraries=ascii(paths), finding=_FINDING if answers_find_library else "").encode()
-    source = draft.members[module].blob.read_all()
-    if block in source:
-        return draft
-    start = _end_of_preamble(module, source)
-    separator = b"" if source[:start] in (b"", BOM_UTF8) or source[:start].endswith(b"\n") else b"\n"
-    names = some_of(list(libraries))
-    return (
-        draft.with_blobs({module: Memory(source[:start] + separator + block + source[start:])})
-        .with_changes([Change(module, "preload", None, ", ".join(libraries))])
-        .with_notes([f"Added a block to `{module}` that preloads {names}"])
-    )
-
-
-def _end_of_preamble(module: str, source: bytes) -> int:
-    """The offset past what must stay first: comments, the docstring and `__future__` imports."""
-    statement: list[tokenize.TokenInfo] = []
-    try:
-        # Unlike `ast`, the tokenizer stops at the first real statement, and so minds no newer syntax.
-        for token in tokenize.tokenize(io.BytesIO(source).readline):
-            if token.type in (tokenize.NEWLINE, tokenize.ENDMARKER):
-                words = [one.string for one in statement if one.type != tokenize.STRING and one.string not in "();"]
-                if token.type == tokenize.ENDMARKER or (words and words[:2] != ["from", "__future__"]):
-                    break
-                statement = []
-            elif token.type not in _SILENT_TOKENS:
-                statement.append(token)
-    except (SyntaxError, tokenize.TokenError, UnicodeDecodeError) as error:
-        raise OptionError(f"`{module}` must preload what is included, but is not valid Python: {error}") from error
-    if not statement:
-        return len(source)
-    lines = io.BytesIO(source).readlines()[: statement[0].start[0] - 1]
-    return sum(map(len, lines)) or (len(BOM_UTF8) if source.startswith(BOM_UTF8) else 0)

@@ -1,16 +1,18 @@
-"""Loads the bundled wheel in the model of the loader, to see that no namesake gets in the way of the plan."""
+"""Tries the bundled wheel in the model of the loader, to see that no namesake of a file or a symbol spoils the plan."""
 
 from collections import Counter
 from collections.abc import Mapping
 
-from wheelsmith.binary.model import Edit
+from wheelsmith.binary.model import Edit, Symbol
 from wheelsmith.binary.names import file_name_of, may_be_library
-from wheelsmith.errors import MissingLibraryError
+from wheelsmith.binary.reading import exports_of, overridable_symbols
+from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.graph import Binary
 from wheelsmith.resolve.resolver import Resolver
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.run import Run
 from wheelsmith.steps.bundle.placement import Placement
+from wheelsmith.steps.bundle.pointers import needed_in_place_of_dlopen
 from wheelsmith.wheel.draft import Draft
 
 
@@ -41,3 +43,21 @@ def ensure_loads_as_planned(draft: Draft, placement: Placement, edits: Mapping[B
                         "another file of that name gets in its way",
                         hint="Drop the other with `wheelsmith edit --remove`, or rename one in the build",
                     )
+
+
+def ensure_included_keep_their_symbols(placement: Placement) -> None:
+    """Libraries that dlopen would have kept apart share their symbols once one file needs them all."""
+    for opener in filter(placement.editable.__contains__, placement.binaries):
+        linked = placement.graph.closure([opener])
+        added = {need.library: None for need in needed_in_place_of_dlopen(opener, placement) if need.library}
+        earlier = [opener]
+        for library in (one for one in added if one not in linked):
+            wanted = {name: [Symbol(name)] for name in overridable_symbols(library.label, library.blob)}
+            for other in earlier:
+                if shared := exports_of(other.label, other.blob, wanted).symbols:
+                    raise OptionError(
+                        f"on musl, `{opener.label}` can reach `{library.label}` only by needing it, and that library "
+                        f"would then use the `{min(shared)}` of `{other.label}` in place of its own",
+                        hint="Link it with `-Wl,-Bsymbolic`, or add it with `edit --add` and open it by path",
+                    )
+            earlier.append(library)

@@ -29,11 +29,12 @@ from wheelsmith.steps.bundle.libraries import plan_edits, select_execstacks_to_c
 from wheelsmith.steps.bundle.placement import plan_placement
 from wheelsmith.steps.bundle.preload import with_preloads
 from wheelsmith.steps.bundle.provenance import with_provenance
-from wheelsmith.steps.bundle.rehearsal import ensure_loads_as_planned
+from wheelsmith.steps.bundle.rehearsal import ensure_included_keep_their_symbols, ensure_loads_as_planned
 from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
 from wheelsmith.steps.bundle.tags import with_true_tags
 from wheelsmith.vendors.gfx import parse_gfx
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
+from wheelsmith.wheel.name import canonical
 from wheelsmith.wheel.python_code import PythonCode
 
 
@@ -55,6 +56,12 @@ def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
     if options.sysroot and not options.sysroot.is_dir():
         raise OptionError(f"`--sysroot {options.sysroot}` is not a folder", flags=["--sysroot"])
     gfx, choices = parse_gfx(options.gfx), read_choices(options)
+    # A provider that is in the set is required at the version that it is about to get.
+    versions = {canonical(draft.original.name.project): draft.name.version.public for draft in drafts}
+    providers = (
+        one.released_as(new) if (new := versions.get(canonical(one.name))) else one for one in choices.providers
+    )
+    choices = choices._replace(providers=tuple(providers))
     sources = Sources(options.sources, Host(options.sysroot, options.ldpaths), run, may_fetch=options.fetch)
     shared = _Shared(options, plat, gfx, choices, sources, GlobUse())
     drafts = for_each(drafts, run, lambda draft: _bundle(draft, shared, run))
@@ -85,7 +92,8 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
 
     draft = with_launchers(with_libraries(draft, placement, edits, options.strip, run), placement)
     ensure_loads_as_planned(draft, placement, edits, run)
-    draft = with_preloads(draft, placement)
+    ensure_included_keep_their_symbols(placement)
+    draft = with_preloads(draft, placement, routes)
     draft = with_requirements(draft.with_warnings(data_warnings), routes)
     draft = with_provenance(draft, placement, data_files, sources.host.sysroot, run)
     return advice.with_advice(draft, placement, edits)
