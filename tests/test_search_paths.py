@@ -221,3 +221,9 @@ def test_a_copy_keeps_its_way_to_an_excluded_neighbour():
     mid = library("root/opt/acme/lib/libmid.so", "", library("root/opt/acme/lib/libacme.so"), runpath="$ORIGIN")
     result = checked_bundle(linked(mid, runpath="/opt/acme/lib"), sysroot="root", exclude="libacme*")
     assert dynamic(result, result.copied[0].member)["rpath"] == "$ORIGIN:/opt/acme/lib"
+
+
+@pytest.mark.parametrize("kind", ["--filter", "--auxiliary"])
+def test_a_filter_brings_the_library_that_answers_for_it(dep, kind):
+    front = library("host/libfront.so", returning("dep", 0), f"-Wl,{kind}={dep.name}", rpath="$ORIGIN")
+    assert remove_build_and_install(checked_bundle(linked(front, source=CALLS_DEP), sources="host")).call() == 42

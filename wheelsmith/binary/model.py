@@ -81,7 +81,8 @@ class Fault(Enum):
 class Facts(NamedTuple):
     """All that the resolver and the platform tags need to know about a binary. No loader links a static one.
 
-    `largest_page` is the largest page size of a kernel that can map it.
+    `largest_page` is the largest page size of a kernel that can map it. The loader takes its symbols from its
+    `filtees`, and from its `auxiliaries` if they are there.
     """
 
     architecture: str
@@ -95,6 +96,8 @@ class Facts(NamedTuple):
     packed_relocations: bool
     isa_level: int
     largest_page: int
+    filtees: tuple[str, ...]
+    auxiliaries: tuple[str, ...]
 
 
 class Edit(NamedTuple):

@@ -20,7 +20,10 @@ _NAME = re.compile(rb"[\w+.-]*\w")
 
 
 def companions_of(binary: Binary, suppliers: Suppliers, search: Search | None) -> Iterator[tuple[str, Relation]]:
-    """The names that the stack data says a library opens, each with how much it depends on it."""
+    """The names that a library opens, by the stack data or as a filter, each with how much it depends on it."""
+    if not suppliers.loader.is_musl:
+        yield from ((one, "dlopen") for one in binary.facts.filtees)
+        yield from ((one, "optional") for one in binary.facts.auxiliaries)
     name = binary.plain_name
     rules = suppliers.stacks.rules_for(name)
 

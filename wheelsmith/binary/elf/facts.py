@@ -67,6 +67,10 @@ def read_facts(reader: Reader) -> Facts | None:
         packed_relocations=elf.DT_RELR in image.tags,
         isa_level=isa_level,
         largest_page=min((load.align for load in image.loads), default=0),
+        filtees=tuple(image.strings(entry.val for entry in image.dynamic if entry.tag == elf.DT_FILTER).values()),
+        auxiliaries=tuple(
+            image.strings(entry.val for entry in image.dynamic if entry.tag == elf.DT_AUXILIARY).values()
+        ),
     )
 
 

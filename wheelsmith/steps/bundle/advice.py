@@ -78,9 +78,9 @@ def _about_namesakes(placement: Placement) -> Iterator[str]:
     for label, taken, symbol in placement.graph.passed_over:
         why = f"it does not define `{symbol}`" if symbol else "the loader finds that other build first"
         yield f"`{label}` is passed over for `{taken}`: {why}"
-    for label, count in Counter(copy.label for copy in placement.copies).items():
+    for name, count in Counter(copy.plain_name for copy in placement.copies).items():
         if count > 1:
-            yield f"`{label}` is copied {count} times, as its needers lead it to different libraries"
+            yield f"`{name}` is copied {count} times, as search paths lead to different files; `--from` would choose one"
 
 
 def _is_on_its_own(binary: Binary, companion: Binary, placement: Placement) -> bool:
