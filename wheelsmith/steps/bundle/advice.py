@@ -80,7 +80,7 @@ def _about_namesakes(placement: Placement) -> Iterator[str]:
         yield f"`{label}` is passed over for `{taken}`: {why}"
     for name, count in Counter(copy.plain_name for copy in placement.copies).items():
         if count > 1:
-            yield f"`{name}` is copied {count} times, as search paths lead to different files; `--from` would choose one"
+            yield f"`{name}` is copied {count} times, as paths lead to different files; `--from` would choose one"
 
 
 def _is_on_its_own(binary: Binary, companion: Binary, placement: Placement) -> bool:
