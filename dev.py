@@ -16,6 +16,7 @@ TASKS = {
     "benchmark": [["benchmarks.run"]],
     "survival": [["benchmarks.survival"]],
     "agreement": [["tests.agreement"]],
+    "audit": [["tools.audit"]],
     "fuzz": [["pip", "install", "--quiet", "atheris"], ["tests.fuzz"]],
 }
 

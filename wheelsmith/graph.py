@@ -92,11 +92,13 @@ class Reason(Enum):
     EXCLUDED = "excluded", "it matches --exclude"
     EXCLUDED_PATH = "excluded", "its path {} matches --exclude"
     PROVIDED = "another-wheel", "provided by {}"
+    BROUGHT_BY = "another-wheel", "installed with {}"
     LOADED_BY = "another-wheel", "loaded by {}"
     USERS_STACK = "user", "the user's machine has {}"
     MACHINE = "user", "it loads the machine's own drivers or plugins"
     ONLY_FOR_PLUGIN = "user", "only the optional plugin {} needs it"
     FOUND = "host", "found by {}"
+    NOT_IN_PROVIDER = "missing", "{} does not have it"
     NOT_REQUIRED = "missing", "the wheel does not require {}"
     NOT_FOUND = "missing", "nothing supplies it"
 
@@ -105,13 +107,17 @@ class Reason(Enum):
 
 
 class Provided(NamedTuple):
-    """A library in another distribution. A stack describes its `component`; the rest is known from its files."""
+    """A library in another distribution. A stack describes its `component`; the rest is known from its files.
+
+    It `is_brought` if a framework that the wheel links requires it, so that the wheel need not.
+    """
 
     component: Component | None
     distribution: str | None = None
     specifier: str = ""
     folder: str | None = None
     file: Candidate | None = None
+    is_brought: bool = False
 
 
 class Need(NamedTuple):

@@ -54,6 +54,15 @@ def gpu_code_of(name: str, blob: Blob, run: Run) -> dict[str, int]:
         return fatbin.gpu_targets(reader, lambda: run.advance(0))
 
 
+def kernel_archives(name: str, blob: Blob) -> list[str]:
+    """The paths, from the binary's folder, of the archives into which AMD's kpack has moved its GPU code."""
+    # Imported here so that `retag` and `edit` do not pay for msgspec.
+    from wheelsmith.binary import kpack
+
+    with blob.open() as reader, _naming(name):
+        return kpack.archive_paths(reader)
+
+
 def defined_symbols(name: str, blob: Blob) -> Iterator[str]:
     """What `nm` shows as defined: the exports and, unless the file is stripped, the local symbols."""
     with blob.open() as reader, _naming(name):

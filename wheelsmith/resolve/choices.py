@@ -16,10 +16,13 @@ _MODES = ("copy", "link", "system")
 
 
 class Choices(NamedTuple):
-    """`releases` are those that the user gave, and `automatic` the stacks whose release is `auto`."""
+    """`releases` are those that the user gave, and `automatic` the stacks whose release is `auto`.
+
+    `mode` is None if the user gave none.
+    """
 
     stacks: Stacks
-    mode: str
+    mode: str | None
     releases: Mapping[Stack, Release]
     automatic: tuple[Stack, ...]
     providers: tuple[Provider, ...]
@@ -29,7 +32,7 @@ class Choices(NamedTuple):
         """The mode for one stack: `--cuda 13 --mode link` says nothing about the other stacks that have an option."""
         chosen = self.stacks.chosen
         is_passed_over = bool(chosen) and stack.name in STACK_OPTIONS and stack not in chosen
-        return "copy" if is_passed_over or stack.always_copied else self.mode
+        return "copy" if is_passed_over or stack.always_copied else self.mode or "copy"
 
     def is_excluded(self, library: str) -> bool:
         return matches_any(library, self.exclude) or matches_any(file_name_of(library), self.exclude)
@@ -48,4 +51,4 @@ def read_choices(options: SupplierOptions) -> Choices:
     automatic = tuple(stack for stack, text in versions.items() if text.lower() == "auto")
     releases = {stack: parse_release(stack, text) for stack, text in versions.items() if stack not in automatic}
     providers = tuple(open_provider(text, stacks) for text in options.provided_by)
-    return Choices(stacks, options.mode or "copy", releases, automatic, providers, options.exclude)
+    return Choices(stacks, options.mode, releases, automatic, providers, options.exclude)

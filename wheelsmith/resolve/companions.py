@@ -16,7 +16,7 @@ from wheelsmith.results import Relation
 from wheelsmith.vendors.model import for_major
 
 _LONGEST_NAME = 128
-_NAME = re.compile(rb"[\w+.-]*\w")
+_NAME, _PATH = re.compile(rb"[\w+.-]*\w"), re.compile(rb"[\w+./-]*\w")
 
 
 def companions_of(binary: Binary, suppliers: Suppliers, search: Search | None) -> Iterator[tuple[str, Relation]]:
@@ -58,7 +58,7 @@ def companions_of(binary: Binary, suppliers: Suppliers, search: Search | None) -
 
 
 def spelled_names(blob: Blob, glob: str) -> list[str]:
-    """The names in a library's constant strings that match a glob, or would with its version suffix."""
+    """The names or paths in a library's constant strings that match a glob, or would with its version suffix."""
     prefix = literal_start(glob).encode()
     if not prefix:
         return []
@@ -68,7 +68,7 @@ def spelled_names(blob: Blob, glob: str) -> list[str]:
     for chunk in chain(constant_data(blob), [bytes(_LONGEST_NAME)]):
         window, start = carried + chunk, -1
         while 0 <= (start := window.find(prefix, start + 1)) < len(window) - _LONGEST_NAME:
-            if word := _NAME.match(window, start, start + _LONGEST_NAME):
+            if word := (_PATH if "/" in glob else _NAME).match(window, start, start + _LONGEST_NAME):
                 found.add(word[0].decode())
         carried = window[-_LONGEST_NAME:]
     suffix = version_suffix_of(glob)

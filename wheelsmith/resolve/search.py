@@ -9,12 +9,14 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from wheelsmith.binary.reading import build_of
 from wheelsmith.graph import Binary, Need, Reason
 from wheelsmith.places import Candidate, Found, Place
 from wheelsmith.platforms.linux.loader import SearchPath
 from wheelsmith.platforms.linux.policy import libc_of
-from wheelsmith.resolve.site_packages import installed_folders
+from wheelsmith.resolve.site_packages import installed_folders, version_of
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.suppliers import Request, Suppliers
 from wheelsmith.vendors.model import Component
@@ -88,6 +90,15 @@ class Search:
         is_another = rival and build_of(rival.label, rival.blob) != build_of(need.library.label, need.library.blob)
         return rival if is_another else None
 
+    def linked_version(self, name: str, needer: Binary | None) -> Version | None:
+        """The version of the vendor's library that a build on this host would have linked, if anything tells it."""
+        component = self._suppliers.stacks.component_of(name)
+        places = self._places(
+            Request(name, "needed", needer, self._path_of(needer)), beside_first=False, may_fetch=False
+        )
+        file = next((one for place in places for one in place.lookup(name) if not one.is_stub()), None)
+        return version_of(file, component, self._releases.majors_for(component, name)) if file and component else None
+
     def names_to_include(self, glob: str) -> list[str]:
         """The names that an `--include` glob stands for: in the wheel, and in the sources or else on this host."""
         given = [name for place in self._sources.given for name in filter_names(place.names(), glob)]
@@ -140,7 +151,7 @@ class Search:
                     self.rejected.setdefault(request.name, []).append(taken)
         return None
 
-    def _places(self, request: Request, *, beside_first: bool) -> Iterator[Place]:
+    def _places(self, request: Request, *, beside_first: bool, may_fetch: bool = True) -> Iterator[Place]:
         """Where to look for a name, in order. The places come one by one, as a download may be among them."""
         name, needer, sources, stacks = request.name, request.needer, self._sources, self._suppliers.stacks
         component = stacks.component_of(name)
@@ -153,7 +164,7 @@ class Search:
         if beside_first or (is_same_stack and beside and beside[0].is_given):
             yield from beside
         yield from (place for place in sources.given if not _is_for_another_major(place, component, majors))
-        if component and component.has_wheels and sources.may_fetch:
+        if component and component.has_wheels and sources.may_fetch and may_fetch:
             yield from self._fetched(component, name, majors)
         if name.startswith("/"):
             yield from sources.host.folders_at(os.path.dirname(name))  # noqa: PTH120 (Path would tidy the name)
@@ -175,7 +186,7 @@ class Search:
         if distribution is None:
             return
         wanted = requirement_on(component, majors, required)
-        if wanted and canonical(wanted.name) != canonical(distribution):
+        if wanted and canonical(wanted.name) != canonical(distribution) and not component.stack.lockstep:
             # The metapackage that the wheel requires pins the exact version that it was built with.
             metapackage = self._sources.fetched(f"{wanted.name}{wanted.specifier}", architecture)
             pins = map(requirements.parse, metapackage.wheel.metadata.values(requirements.FIELD))

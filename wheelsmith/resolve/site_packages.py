@@ -5,9 +5,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelsmith.places import Folder, Found
+from packaging.version import Version
+
+from wheelsmith.binary.names import version_suffix_of
+from wheelsmith.places import Candidate, Folder, Found
 from wheelsmith.vendors.model import Component
-from wheelsmith.wheel.name import canonical
+from wheelsmith.wheel.name import canonical, parse_version
+
+_DEEPEST_IN_SITE = 6
 
 
 def site_folders() -> list[Path]:
@@ -32,3 +37,18 @@ def installed_folders(component: Component, majors: list[int | None]) -> Iterato
                 is_trusted = own or not (has_other_major or folder.startswith(".."))
                 if is_trusted and (site / folder).is_dir():
                     yield Folder(Path(os.path.normpath(site / folder)), Found.INSTALLED, own[0] if own else None)
+
+
+def version_of(file: Candidate, component: Component, majors: list[int | None]) -> Version | None:
+    """The version of a vendor's file as its wheels count: by the wheel that installed it, or else by its full name."""
+    if file.place.wheel:
+        return None
+    path = Path(file.real_path)
+    # Intel's wheels install beside `python3.N`, and all others below site-packages.
+    for site in (*path.parents[:_DEEPEST_IN_SITE], *path.parent.glob("python3*/site-packages")):
+        for name in sorted(component.distributions(majors)):
+            if infos := dist_infos(site, name):
+                return parse_version(infos[0].stem.rpartition("-")[2].partition("+")[0])
+    # A fourth number counts builds, and need not be the wheel's.
+    numbers = version_suffix_of(path.name).split(".")[1:4]
+    return parse_version(".".join(numbers)) if component.stack.versioned_files and len(numbers) == 3 else None

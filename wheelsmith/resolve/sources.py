@@ -47,7 +47,7 @@ class Sources:
 
     def releases_of(self, stack: Stack) -> Iterator[Release]:
         """The releases on offer, in the order in which their libraries would be taken."""
-        versioned = [component for component in stack.components if component.table.versions == "release"]
+        versioned = [component for component in stack.components if component.has_stacks_versions]
         names = {name for component in versioned for name in component.distributions(stack.majors)}
         telling = [place for place in self.given if not place.wheel or canonical(place.wheel.name.project) in names]
         found = [release_at(place, stack) for place in telling]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Container, Sequence
 from enum import Flag, auto
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+
 from wheelsmith.binary.model import Platform, Symbol, Wanted
 from wheelsmith.binary.names import file_name_of, is_unversioned
 from wheelsmith.graph import Binary, Need, Provided, Reason
@@ -12,6 +14,7 @@ from wheelsmith.platforms.linux.loader import Loader, SearchPath, absolute_entri
 from wheelsmith.platforms.linux.markers import unconditional
 from wheelsmith.platforms.linux.policy import is_libc, is_libpython, is_system_library
 from wheelsmith.resolve.choices import Choices
+from wheelsmith.resolve.frameworks import linked_frameworks
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.wheel_index import WheelIndex
 from wheelsmith.resolve.wheel_releases import WheelReleases
@@ -21,6 +24,7 @@ from wheelsmith.vendors.releases import requirement_on
 from wheelsmith.wheel.draft import Draft
 from wheelsmith.wheel.name import canonical
 from wheelsmith.wheel.reader import Wheel
+from wheelsmith.wheel.requirements import FIELD
 from wheelsmith.wheel.scheme import Tree
 
 # The suppliers whose libraries are never copied, and those that stand in for a copy.
@@ -88,18 +92,21 @@ class Suppliers:
         foreign: Collection[str] = (),
         sources: Sources | None = None,
     ) -> None:
+        needed = sorted({library for binary in own for library in binary.facts.linkage.needed})
+        choices = choices._replace(stacks=choices.stacks.beside([*needed, *(binary.plain_name for binary in own)]))
         self.choices, self.stacks, self.platform, self.own = choices, choices.stacks, platform, own
         self.question = Question.TO_BUNDLE if sources else Question.AS_INSTALLED
         self.project = canonical(wheel.name.project) if wheel else ""
-        self.requirements = unconditional(wheel.metadata, wheel.name.tags) if wheel else []
+        self.requirements = unconditional(wheel.metadata.values(FIELD), wheel.name.tags) if wheel else []
         self.foreign = foreign
         tree = Tree(wheel.members if isinstance(wheel, Draft) else wheel.entries if wheel else ())
         self.loader = Loader(platform, tree, wheel.name.tags if wheel else None)
         self.index = WheelIndex(own, tree, self.loader.is_musl, foreign)
         self.vendor_wheels = sources.providers if sources else []
-        needed = sorted({library for binary in own for library in binary.facts.linkage.needed})
+        outside = [library for library in needed if not self.index.by_name(library, None)]
+        self.frameworks = linked_frameworks(choices, outside, self.project, wheel.name.tags) if wheel else []
         label = wheel.name.version.local if wheel else None
-        self.releases = WheelReleases(choices, label or "", needed, sources)
+        self.releases = WheelReleases(choices, label or "", needed, self.frameworks, sources)
         self._preloaders = [library for library in needed if self.stacks.rules_for(library).loads]
         self._rules = [rule for rule in _RULES if self.question in rule.questions]
 
@@ -202,6 +209,35 @@ def _in_named_provider(suppliers: Suppliers, request: Request) -> Need | None:
     return None
 
 
+def _lacking_in_framework(suppliers: Suppliers, request: Request) -> Need | None:
+    """The files of a framework count for more than the list of its libraries: a CPU build lacks some."""
+    component = suppliers.stacks.component_of(request.name)
+    provider = next((one.provider for one in suppliers.frameworks if one.component == component), None)
+    return request.met(Reason.NOT_IN_PROVIDER, str(provider)) if provider else None
+
+
+def _brought_by_framework(suppliers: Suppliers, request: Request) -> Need | None:
+    """A second copy of CUDA beside torch's would be half a gigabyte, and could not share its handles."""
+    component = _component_from_vendor(suppliers, request)
+    is_bundling = suppliers.question is Question.TO_BUNDLE
+    if component is None or (is_bundling and suppliers.choices.mode):
+        return None
+    majors = suppliers.releases.majors_for(component, request.file_name)
+    for framework in suppliers.frameworks:
+        # The list holds for every build that has the libraries which the wheel links. The requirements hold for one.
+        is_listed = any(
+            matches_any(request.file_name, suppliers.stacks.rules_for(one).brings) for one in framework.libraries
+        )
+        is_required = _installs(component, majors, framework.requirements) is not None
+        if is_listed and (is_required or framework.provider is None):
+            return request.met(Reason.BROUGHT_BY, framework.distribution, by=Provided(component, is_brought=True))
+        if is_required and is_bundling:
+            return request.met(
+                Reason.PROVIDED, " or ".join(sorted(component.distributions(majors))), by=Provided(component)
+            )
+    return None
+
+
 def _on_users_machine(suppliers: Suppliers, request: Request) -> Need | None:
     component = suppliers.stacks.component_of(request.name)
     if component and not component.stack.provided and suppliers.choices.mode_of(component.stack) == "system":
@@ -222,13 +258,24 @@ def _in_required_vendor_wheel(suppliers: Suppliers, request: Request) -> Need | 
     if component is None:
         return None
     majors = suppliers.releases.majors_for(component, request.file_name)
-    bringers = [other for other in component.stack.components if component.name in other.table.brings]
-    for one in (component, *bringers):
-        requirement = requirement_on(one, majors, suppliers.requirements)
-        if requirement or suppliers.project in one.distributions(majors):
-            name = requirement.name if requirement else "a requirement"
-            return request.met(Reason.PROVIDED, name, by=Provided(component))
+    requirement = _installs(component, majors, suppliers.requirements)
+    if requirement or any(suppliers.project in one.distributions(majors) for one in _bringers(component)):
+        return request.met(
+            Reason.PROVIDED, requirement.name if requirement else "a requirement", by=Provided(component)
+        )
     return None
+
+
+def _installs(
+    component: Component, majors: list[int | None], requirements: Sequence[Requirement]
+) -> Requirement | None:
+    """The requirement that installs a component, be it by way of another."""
+    found = (requirement_on(one, majors, requirements) for one in (component, *_bringers(component)))
+    return next(filter(None, found), None)
+
+
+def _bringers(component: Component) -> list[Component]:
+    return [other for other in component.stack.components if component.name in other.table.brings]
 
 
 def _loaded_by_provider(suppliers: Suppliers, request: Request) -> Need | None:
@@ -297,7 +344,9 @@ _RULES = (
     _Rule(_excluded, "excluded"),
     _Rule(_in_wheel_by_name, "wheel"),
     _Rule(_in_named_provider, "another-wheel"),
+    _Rule(_lacking_in_framework, "missing"),
     _Rule(_on_users_machine, "user"),
+    _Rule(_brought_by_framework, "another-wheel"),
     _Rule(_in_vendor_wheel_to_require, "another-wheel", Question.TO_BUNDLE),
     _Rule(_in_required_vendor_wheel, "another-wheel", Question.AS_INSTALLED),
     _Rule(_loaded_by_provider, "another-wheel", Question.AS_INSTALLED),

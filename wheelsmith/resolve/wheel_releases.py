@@ -1,6 +1,5 @@
 """Which release of each stack one wheel is for."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from packaging.requirements import Requirement
@@ -9,18 +8,26 @@ from wheelsmith.binary.names import plain_name
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import STACK_OPTIONS
 from wheelsmith.resolve.choices import Choices
+from wheelsmith.resolve.frameworks import Framework
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.vendors.model import Component, Stack
-from wheelsmith.vendors.releases import Release, read_release, requirement_on
+from wheelsmith.vendors.releases import Release, release_in_label, requirement_on
 
 
 class WheelReleases:
-    """Tells a release by the options, by the wheel's local label, or by the names that it needs, in that order.
+    """Tells a release by a linked framework, the options, the wheel's local label, or the names that it needs.
 
     For `auto`, the releases that the `sources` offer come after the label. Without sources, `auto` says nothing.
     """
 
-    def __init__(self, choices: Choices, label: str, needed: Iterable[str], sources: Sources | None) -> None:
+    def __init__(
+        self,
+        choices: Choices,
+        label: str,
+        needed: Iterable[str],
+        frameworks: Sequence[Framework],
+        sources: Sources | None,
+    ) -> None:
         self._choices, self._label = choices, label
         # The majors that have every one of the needed names.
         self._fitting: dict[Stack, set[int]] = {}
@@ -32,16 +39,24 @@ class WheelReleases:
             candidates = filter(None, [self.labelled(stack), *sources.releases_of(stack)]) if sources else ()
             if release := next((one for one in candidates if one.major in self._fitting_majors(stack)), None):
                 self._settled[stack] = release
+        self._followed = {
+            stack: (release, framework)
+            for framework in frameworks
+            for stack in choices.stacks.all
+            if framework.provider and (release := framework.release_of(stack))
+        }
+        self._settled |= {
+            stack: one
+            for stack, (one, _) in self._followed.items()
+            if one.minor is not None or stack not in self._settled
+        }
 
     def _fitting_majors(self, stack: Stack) -> set[int]:
         return self._fitting.get(stack, set(stack.majors))
 
     def labelled(self, stack: Stack) -> Release | None:
         """The release that the local label names, as `cu130` does."""
-        if not stack.label:
-            return None
-        found = re.search(rf"(?:^|\.)({re.escape(stack.label)}\d+(?:\.\d{{1,2}}(?![^.]))?)", self._label)
-        return read_release(stack, found[1]) if found else None
+        return release_in_label(stack, self._label)
 
     def release(self, stack: Stack) -> Release:
         """The stack's release, as far as it is known."""
@@ -76,14 +91,23 @@ class WheelReleases:
         release = self.release(stack)
         if release.major in majors:
             return release
-        return Release(majors[0]) if len(majors) == 1 else Release()
+        # Where each major has its own range, none can cover them all, and the newest is taken.
+        return Release(majors[0]) if len(majors) == 1 or len(component.table.versions) > 1 else Release()
 
     def contradiction(self, library: str) -> str | None:
-        """Describe a library whose name belongs to another release than the one that the user gave."""
+        """Describe a library that belongs to another release than the one that the user gave, or a framework has."""
+        for stack, (release, framework) in self._followed.items():
+            given = self._choices.releases.get(stack, release)
+            is_other = given.major != release.major or (None not in (*given, *release) and given != release)
+            if is_other and library == framework.libraries[0]:
+                return f"`{library}`, and {framework.provider} is for {stack.title} {release}, not {given}"
         component = self._choices.stacks.component_of(plain_name(library))
-        given = self._choices.releases.get(component.stack) if component else None
-        if not (component and given) or given.major in (majors := component.majors_of(library)):
+        if component is None:
             return None
-        title = component.stack.title
+        title, majors = component.stack.title, component.majors_of(library)
         actual = f"{title} {' or '.join(map(str, sorted(majors)))}" if majors else f"an unknown release of {title}"
-        return f"`{library}`, which is from {actual}, not {title} {given}"
+        if (chosen := self._choices.releases.get(component.stack)) and chosen.major not in majors:
+            return f"`{library}`, which is from {actual}, not {title} {chosen}"
+        if (followed := self._followed.get(component.stack)) and followed[0].major not in majors:
+            return f"`{library}`, which is from {actual}, but {followed[1].provider} is for {title} {followed[0]}"
+        return None

@@ -8,7 +8,7 @@ from wheelsmith.options.globs import split_list
 
 _TARGET = re.compile(r"gfx(?:[6-9]|1[0-9])[0-9][0-9a-f]")
 # MIOpen glues the number of compute units on (gfx90878), and AOTriton names families (gfx11xx).
-_TARGET_IN_NAME = re.compile(r"gfx(?:[6-9]|1[0-9])[0-9x][0-9a-fx]")
+_TARGET_IN_NAME = re.compile(r"gfx(?:[6-9]|1[0-9])[0-9xX][0-9a-fxX]")
 
 
 def parse_gfx(texts: Iterable[str]) -> list[str]:
@@ -27,7 +27,9 @@ def targets_in(path: str) -> list[str]:
 
 def serves(path: str, target: str) -> bool:
     """Whether a path names the target, or its family."""
-    return any(re.fullmatch("gfx" + name.removeprefix("gfx").replace("x", "."), target) for name in targets_in(path))
+    return any(
+        re.fullmatch("gfx" + name.removeprefix("gfx").lower().replace("x", "."), target) for name in targets_in(path)
+    )
 
 
 def is_for_targets(path: str, gfx: Sequence[str]) -> bool:

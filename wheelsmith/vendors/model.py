@@ -45,6 +45,11 @@ class DataFolder(Table, frozen=True):
     path: RelativePath
     optional: Switch = False
     every_target: Switch = False
+    files: str = "*"
+    spelled: str = ""
+
+    def __str__(self) -> str:
+        return self.path if self.files == "*" else f"{self.path}/{self.files}"
 
 
 class Rules(Table, frozen=True):
@@ -55,7 +60,9 @@ class Rules(Table, frozen=True):
     may_open: dict[MajorOrAny, tuple[str, ...]] = {}
     plugins: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()
+    links: dict[MajorOrAny, tuple[str, ...]] = {}
     loads: tuple[str, ...] = ()
+    brings: tuple[str, ...] = ()
     defines: tuple[str, ...] = ()
     data: tuple[DataFolder, ...] = ()
 
@@ -88,9 +95,12 @@ class ComponentTable(Packaging, frozen=True):
     libraries: tuple[str, ...] = ()
     soname: dict[Major, str] = {}
     extra: str | None = None
-    versions: VersionRule = "any"
+    versions: dict[MajorOrAny, VersionRule] = {}
     brings: tuple[str, ...] = ()
     only_when_chosen: Switch = False
+    needs_device: Switch = False
+    cxx_symbols: tuple[str, ...] = ()
+    stable_symbols: dict[str, str] = {}
 
 
 class Stack(Packaging, frozen=True, kw_only=True):
@@ -105,6 +115,8 @@ class Stack(Packaging, frozen=True, kw_only=True):
     link_hint: str = ""
     metapackage: Project = ""
     gfx_distribution: Project = ""
+    lockstep: Switch = False
+    versioned_files: Switch = False
     provided: Switch = False
     always_copied: Switch = False
     driver: tuple[str, ...] = ()
@@ -141,6 +153,11 @@ class Component(NamedTuple):
     @property
     def has_wheels(self) -> bool:
         return any(self.table.distribution.values())
+
+    @property
+    def has_stacks_versions(self) -> bool:
+        """Whether its versions are those of its stack, so that one of them tells the release."""
+        return for_major(self.table.versions, None) == "release"
 
     def distribution(self, major: int | None) -> str | None:
         return self._fill(for_major(self.table.distribution, major) or "", major) or None

@@ -1,7 +1,7 @@
 """Releases of a stack: reading one from what users type, and the requirements that ask for one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from wheelsmith.binary.names import abi_of
 from wheelsmith.errors import OptionError
-from wheelsmith.vendors.model import VERSION_RULES, Component, Stack
+from wheelsmith.vendors.model import VERSION_RULES, Component, Stack, for_major
 from wheelsmith.wheel.name import canonical
 
 _MINORS = range(40)
@@ -57,14 +57,17 @@ def parse_release(stack: Stack, text: str) -> Release:
 
 
 def specifier_for(component: Component, release: Release, library: str) -> str:
-    """The versions of a component's distribution that belong to a release."""
-    rule = component.table.versions
+    """The versions of a component's distribution that belong to a release or, if that is unknown, have the library."""
     major, minor = release
+    rule = for_major(component.table.versions, major) or "any"
     if rule == "soname":
         abi = abi_of(library)
         return f">={abi},<{int(abi) + 1}" if abi.isdecimal() else ""
     if rule not in VERSION_RULES:
         return rule
+    if major is None and rule == "release":
+        majors = [one for one in component.majors_of(library) if component.distribution(one)]
+        return f">={min(majors)},<{max(majors) + 1}" if majors else ""
     if rule == "any" or major is None:
         return ""
     if rule == "table":
@@ -72,6 +75,32 @@ def specifier_for(component: Component, release: Release, library: str) -> str:
     if rule == "release" and minor is not None:
         return f"=={major}.{minor}.*"
     return f">={release},<{major + 1}"
+
+
+def from_version_on(specifier: str, linked: Version) -> str:
+    """Narrow a range to start at the version that was linked. Before 1.0, the next minor may break its callers."""
+    if linked.major == 0:
+        return f">={linked},<0.{linked.minor + 1}"
+    upper = (clause for clause in specifier.split(",") if clause and not clause.startswith(">"))
+    return ",".join([f">={linked}", *upper])
+
+
+def release_required(stack: Stack, requirements: Sequence[Requirement]) -> Release | None:
+    """The release that some requirements pin, by a component that has the stack's versions."""
+    for component in (one for one in stack.components if one.has_stacks_versions):
+        for major in stack.majors:
+            requirement = requirement_on(component, [major], requirements)
+            if requirement and requirement.specifier and (minors := admitted_minors(requirement.specifier, major)):
+                return Release(major, minors.pop() if len(minors) == 1 else None)
+    return None
+
+
+def release_in_label(stack: Stack, label: str) -> Release | None:
+    """The release that a local label names, as `cu130` does."""
+    if not stack.label:
+        return None
+    found = re.search(rf"(?:^|\.)({re.escape(stack.label)}\d+(?:\.\d{{1,2}}(?![^.]))?)", label)
+    return read_release(stack, found[1]) if found else None
 
 
 def _range_from_table(component: Component, major: int, minor: int | None) -> str:

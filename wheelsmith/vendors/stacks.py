@@ -1,6 +1,6 @@
 """Looks a library's name up in all the stacks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
 
@@ -30,12 +30,17 @@ class _GlobIndex(Generic[Value]):
 
 
 class Stacks:
-    """All that is known about vendors' libraries. `chosen` are the stacks that the user named by an option."""
+    """All that is known about vendors' libraries. `chosen` are the stacks that the user named by an option.
 
-    def __init__(self, stacks: Sequence[Stack], chosen: Sequence[Stack] = ()) -> None:
-        self.all, self.chosen = stacks, chosen
+    The `implied` ones are those whose libraries a wheel is known to use.
+    """
+
+    def __init__(self, stacks: Sequence[Stack], chosen: Sequence[Stack] = (), implied: Collection[Stack] = ()) -> None:
+        self.all, self.chosen, self._implied = stacks, chosen, implied
         self._all_components = [component for stack in stacks for component in stack.components]
-        recognised = [one for one in self._all_components if one.stack in chosen or not one.table.only_when_chosen]
+        recognised = [
+            one for one in self._all_components if one.stack in (*chosen, *implied) or not one.table.only_when_chosen
+        ]
         rules = [(glob, rules) for stack in stacks for glob, rules in stack.libraries.items()]
         self._components = _GlobIndex((component.table.libraries, component) for component in recognised)
         self._rules = _GlobIndex(([glob], one) for glob, one in rules)
@@ -44,20 +49,31 @@ class Stacks:
         self._machine = _GlobIndex((stack.machine, stack) for stack in stacks)
         self._one_per_process = _GlobIndex((stack.one_per_process, stack) for stack in stacks)
 
+    def beside(self, libraries: Iterable[str]) -> "Stacks":
+        """Beside MKL, `libiomp5` is Intel's. So a stack's common names count once one of its own is in use."""
+        used = {component.stack for component in map(self.component_of, libraries) if component}
+        new = {one.stack for one in self._all_components if one.table.only_when_chosen and one.stack in used}
+        return Stacks(self.all, self.chosen, {*self._implied, *new}) if new - {*self.chosen, *self._implied} else self
+
     def component_of(self, library: str) -> Component | None:
-        matches = self._components.matching(file_name_of(library))
-        return matches[0] if matches else None
+        name = file_name_of(library)
+        for component in self._components.matching(name):
+            is_the_machines = component.table.only_when_chosen and self._machine.matching(name)
+            if component.stack in self.chosen or not is_the_machines:
+                return component
+        return None
 
     def rules_for(self, library: str) -> Rules:
         """The rules of all the globs that match a library, together."""
         matches = self._rules.matching(library)
         if len(matches) < 2:
             return matches[0] if matches else _NO_RULES
-        majors = {major for rules in matches for major in rules.may_open}
         return Rules(
             opens=_joined(rules.opens for rules in matches),
             opens_if_named=_joined(rules.opens_if_named for rules in matches),
-            may_open={major: _joined(for_major(rules.may_open, major) or () for rules in matches) for major in majors},
+            may_open=_joined_by_major([rules.may_open for rules in matches]),
+            links=_joined_by_major([rules.links for rules in matches]),
+            brings=_joined(rules.brings for rules in matches),
             plugins=_joined(rules.plugins for rules in matches),
             preload=_joined(rules.preload for rules in matches),
             loads=_joined(rules.loads for rules in matches),
@@ -67,6 +83,11 @@ class Stacks:
 
     def knows_distribution(self, project: str) -> bool:
         return any(component.is_shipped_as(project) for component in self._all_components)
+
+    def has_devices(self, library: str) -> bool:
+        """Whether it is of a stack that ships the kernels for each GPU apart."""
+        component = self.component_of(library)
+        return component is not None and bool(component.stack.gfx_distribution)
 
     def is_driver(self, library: str) -> bool:
         return bool(self._drivers.matching(library))
@@ -102,3 +123,7 @@ def choice_for(stack: Stack, options: SupplierOptions) -> str | bool | None:
 
 def _joined(lists: Iterable[tuple[Value, ...]]) -> tuple[Value, ...]:
     return tuple(item for items in lists for item in items)
+
+
+def _joined_by_major(tables: list[dict[str, tuple[str, ...]]]) -> dict[str, tuple[str, ...]]:
+    return {major: _joined(for_major(one, major) or () for one in tables) for table in tables for major in table}

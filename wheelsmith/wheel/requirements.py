@@ -60,6 +60,26 @@ def pinned(metadata: Headers, project: str, version: str) -> Headers:
     return metadata.rewritten(FIELD, pin)
 
 
+def _is_unbounded(line: str, project: str) -> bool:
+    parsed = parse(line) if project_of(line) == canonical(project) and not extras_gating(line) else None
+    return parsed is not None and not (parsed.specifier or parsed.url)
+
+
+def has_unbounded(metadata: Headers, project: str) -> bool:
+    """Whether a plain install requires the project in any version."""
+    return any(_is_unbounded(line, project) for line in metadata.values(FIELD))
+
+
+def bounded(metadata: Headers, project: str, specifier: str) -> Headers:
+    """Give each such requirement a specifier, keeping its extras and marker."""
+
+    def bound(line: str) -> str:
+        start = _NAME_AND_EXTRAS.match(line)
+        return start[0] + specifier + line[start.end() :] if start and _is_unbounded(line, project) else line
+
+    return metadata.rewritten(FIELD, bound)
+
+
 def with_requirements(metadata: Headers, lines: Iterable[str]) -> Headers:
     """Each line replaces the old ones that it stands for, or is added."""
     given: set[str] = set()

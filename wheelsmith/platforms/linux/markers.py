@@ -1,21 +1,21 @@
 """Which of a wheel's requirements hold on Linux."""
 
 import re
+from collections.abc import Iterable
 
 from packaging.requirements import Requirement
 
 from wheelsmith.platforms.linux.tags import parse_linux_tag
-from wheelsmith.wheel.headers import Headers
 from wheelsmith.wheel.name import Tags
-from wheelsmith.wheel.requirements import FIELD, extras_gating, parse
+from wheelsmith.wheel.requirements import extras_gating, parse
 
 _MACHINES = ("x86_64", "aarch64", "ppc64le", "s390x")
 _PYTHON_MINORS = range(8, 21)
 
 
-def unconditional(metadata: Headers, tags: Tags) -> list[Requirement]:
+def unconditional(requires: Iterable[str], tags: Tags) -> list[Requirement]:
     """What a plain `pip install` brings on Linux, for some Python and processor that the tags admit."""
-    lines = [line for line in metadata.values(FIELD) if not extras_gating(line)]
+    lines = [line for line in requires if not extras_gating(line)]
     return [requirement for requirement in map(parse, lines) if requirement and _may_hold(requirement, tags)]
 
 

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from wheelsmith.binary.model import Fault, Platform
 from wheelsmith.graph import Binary, Graph
@@ -13,6 +14,7 @@ from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.platforms.linux.verdict import Judge, linux_only_member
 from wheelsmith.reports.check import needs
 from wheelsmith.reports.check.findings import Note, finding
+from wheelsmith.resolve.data_folders import data_folders
 from wheelsmith.resolve.installed import Installed
 from wheelsmith.resolve.symbols import Binder
 from wheelsmith.resolve.unbound import doubts_note
@@ -72,10 +74,18 @@ def _vendor_faults(binary: Binary, scan: Scan, stacks: Stacks) -> Iterator[Findi
         yield finding("bundled-driver", f"`{name}` is part of the GPU driver", name)
     elif stacks.component_of(binary.plain_name) and _is_stub(binary):
         yield finding("bundled-stub", f"`{name}` is a link-time stub", name)
-    for data in stacks.rules_for(binary.plain_name).data:
+    folders = data_folders(binary, stacks)
+    for data in folders if folders and not _leaves_kernels_to_others(scan, stacks) else ():
         folder = posixpath.normpath(f"{binary.folder}/{data.path}") + "/"
-        if not data.optional and not any(installed_path(member).startswith(folder) for member in scan.wheel.entries):
-            yield finding("missing-data", f"`{name}` reads `{data.path}`, which the wheel does not have", name)
+        inside = (path[len(folder) :] for path in map(installed_path, scan.wheel.entries) if path.startswith(folder))
+        if not (data.optional or any(fnmatchcase(path, data.files) for path in inside)):
+            yield finding("missing-data", f"`{name}` reads `{data}`, which the wheel does not have", name)
+
+
+def _leaves_kernels_to_others(scan: Scan, stacks: Stacks) -> bool:
+    """AMD's own wheels, and those that have an extra for each device as its torch does, ship no kernels."""
+    extras = scan.wheel.metadata.values("Provides-Extra")
+    return stacks.knows_distribution(scan.wheel.name.project) or any(extra.startswith("device-") for extra in extras)
 
 
 def _is_stub(binary: Binary) -> bool:

@@ -107,7 +107,7 @@ def _about_chosen_stacks(placement: Placement) -> Iterator[str]:
 def _about_copies_releases(placement: Placement) -> Iterator[str]:
     for copy in placement.copies:
         component = placement.stacks.component_of(copy.plain_name)
-        if not (component and component.table.versions == "release" and copy.source):
+        if not (component and component.has_stacks_versions and copy.source):
             continue
         wanted = placement.suppliers.releases.release(component.stack)
         actual = release_at(copy.source.place, component.stack)

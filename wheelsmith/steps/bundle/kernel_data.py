@@ -2,15 +2,16 @@
 
 import posixpath
 from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.graph import Binary
-from wheelsmith.places import Candidate
+from wheelsmith.places import Candidate, Found, Place
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.steps.bundle.placement import Placement
 from wheelsmith.vendors.gfx import is_for_targets, serves, targets_in
-from wheelsmith.vendors.model import DataFolder
+from wheelsmith.vendors.model import DataFolder, fill
 from wheelsmith.wheel.draft import Draft
 
 
@@ -30,8 +31,8 @@ def find_kernel_data(
     # The folders whose files are for particular targets, with the paths of those.
     specific: list[tuple[DataFolder, Collection[str]]] = []
     for copy in placement.copies:
-        for folder in placement.stacks.rules_for(copy.plain_name).data:
-            found = _files_in(folder, copy, sources)
+        for folder in placement.data[copy]:
+            found = _files_in(folder, copy, _overlays(copy, placement, gfx, sources))
             into = _destination(folder, copy, placement.into) if found else ""
             for path, source in found.items():
                 member = f"{into}/{path}"
@@ -45,13 +46,27 @@ def find_kernel_data(
     return list(files.values()), warnings
 
 
-def _files_in(folder: DataFolder, copy: Binary, sources: Sources) -> dict[str, Candidate]:
+def _overlays(copy: Binary, placement: Placement, gfx: Sequence[str], sources: Sources) -> list[Place]:
+    """The wheels that may install files beside a copy: those given and, beside a download, each target's own."""
+    component, place = placement.stacks.component_of(copy.plain_name), copy.source.place if copy.source else None
+    if not (
+        component and component.stack.gfx_distribution and place and place.wheel and place.found is Found.DOWNLOADED
+    ):
+        return sources.given
+    names = (fill(component.stack.gfx_distribution, gfx=target) for target in gfx)
+    architecture, version = placement.graph.platform.architecture, place.wheel.name.version
+    return [*sources.given, *(sources.fetched(f"{name}=={version}", architecture) for name in names)]
+
+
+def _files_in(folder: DataFolder, copy: Binary, overlays: list[Place]) -> dict[str, Candidate]:
     assert copy.source
-    found = copy.source.files_under(folder.path, sources.given)
+    under = copy.source.files_under(folder.path, overlays)
+    found = {path: file for path, file in under.items() if fnmatchcase(path, folder.files)}
     if not found and not folder.optional:
         raise MissingLibraryError(
-            f"`{copy.label}` reads `{folder.path}` from beside itself, and there is no such folder",
-            hint="Pass a complete installation with `--from`, or describe another layout in a file for `--stack`",
+            f"`{copy.label}` reads `{folder}` from beside itself, and there is no such {'file' if under else 'folder'}",
+            hint="Pass a complete installation with `--from`, or AMD's device wheels; with `--fetch`, pass `--gfx`. "
+            "Describe another layout in a file for `--stack`",
         )
     return found
 

@@ -12,9 +12,10 @@ from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import matches_any
 from wheelsmith.platforms.linux.loader import search_folders
 from wheelsmith.platforms.linux.policy import is_system_library
+from wheelsmith.resolve.data_folders import data_folders
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.vendors.gfx import is_for_targets
-from wheelsmith.vendors.model import Stack
+from wheelsmith.vendors.model import DataFolder, Stack
 from wheelsmith.vendors.stacks import Stacks
 from wheelsmith.wheel.draft import Draft
 from wheelsmith.wheel.name import canonical
@@ -35,7 +36,8 @@ class Placement(NamedTuple):
     """The binaries of the output.
 
     `members` has the path in the wheel of each, the wheel's own first. `copies` go into the folder `into`, and the
-    `renamed` ones get a hash suffix. `in_programs` are the programs and all that they load.
+    `renamed` ones get a hash suffix. `in_programs` are the programs and all that they load. `data` has the
+    folders that each copy reads.
     """
 
     graph: Graph
@@ -48,6 +50,7 @@ class Placement(NamedTuple):
     renamed: frozenset[Binary]
     into: str
     members: Mapping[Binary, str]
+    data: Mapping[Binary, Sequence[DataFolder]]
 
     @property
     def stacks(self) -> Stacks:
@@ -94,7 +97,8 @@ def plan_placement(
     wanted = graph.closure(roots, lambda need: need.relation != "plugin" or is_for_targets(need.name, gfx))
     copies = tuple(binary for binary in wanted if binary.source)
     stacks_in_use = _stacks_in_use(graph, wanted, suppliers)
-    into = _folder_for_copies(draft, copies, stacks, options)
+    data = {copy: data_folders(copy, stacks) for copy in copies}
+    into = _folder_for_copies(draft, data, options)
 
     kept_names = [*options.keep_name]
     for stack in stacks_in_use:
@@ -105,7 +109,7 @@ def plan_placement(
         name = asked_name(copy, uses[copy])
         members[copy] = f"{into}/{name if copy in kept else with_hash_suffix(name, _closure_hash(copy, graph, kept))}"
     renamed = frozenset(copies) - kept
-    return Placement(graph, suppliers, stacks_in_use, uses, editable, in_programs, copies, renamed, into, members)
+    return Placement(graph, suppliers, stacks_in_use, uses, editable, in_programs, copies, renamed, into, members, data)
 
 
 def asked_name(copy: Binary, uses: Sequence[Use]) -> str:
@@ -138,7 +142,7 @@ def _stacks_in_use(graph: Graph, binaries: list[Binary], suppliers: Suppliers) -
     return tuple(stack for stack in stacks.all if stack in used)
 
 
-def _folder_for_copies(draft: Draft, copies: Sequence[Binary], stacks: Stacks, options: BundleOptions) -> str:
+def _folder_for_copies(draft: Draft, data: Mapping[Binary, Sequence[DataFolder]], options: BundleOptions) -> str:
     if options.into is not None:
         folder = destination("--into", options.into)
     else:
@@ -147,7 +151,7 @@ def _folder_for_copies(draft: Draft, copies: Sequence[Binary], stacks: Stacks, o
     if re.search(r"[:$]", folder) or folder.partition("/")[0].endswith((".dist-info", ".data")):
         raise OptionError(f"`{folder}` cannot hold libraries: no search path leads there")
     # Data in `../share` must stay within the wheel's own folder.
-    climbs = any(data.path.startswith("..") for copy in copies for data in stacks.rules_for(copy.plain_name).data)
+    climbs = any(one.path.startswith("..") for folders in data.values() for one in folders)
     return f"{folder}/lib" if climbs and options.into is None else folder
 
 

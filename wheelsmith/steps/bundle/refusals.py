@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from wheelsmith.errors import MissingLibraryError, OptionError
-from wheelsmith.graph import Binary, Graph
+from wheelsmith.graph import Binary, Graph, Reason
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.resolve.unbound import Unbound
@@ -22,6 +22,9 @@ def ensure_right_release(needs: Iterable[tuple[Binary, str]], suppliers: Supplie
     for binary, library in needs:
         if contradiction := suppliers.releases.contradiction(library):
             hint = "Pass the version that the wheel was built with, or `auto`"
+            if suppliers.frameworks:
+                name = suppliers.frameworks[0].distribution
+                hint = f"Build with the release that {name} has, and pass that {name} with `--provided-by`"
             raise OptionError(f"`{binary.label}` needs {contradiction}", hint=hint)
 
 
@@ -29,6 +32,9 @@ def ensure_nothing_missing(graph: Graph, search: Search, suppliers: Suppliers) -
     needers: dict[str, list[str]] = {}
     for binary, need in graph.edges():
         if need.supplier == "missing" and need.is_required:
+            if need.reason is Reason.NOT_IN_PROVIDER:
+                hint = "Pass the wheel that this one was built against with `--provided-by`"
+                raise MissingLibraryError(f"`{binary.label}` needs `{need.name}`, and {need.why}", hint=hint)
             needers.setdefault(need.name, []).append(binary.label)
     if not needers:
         return

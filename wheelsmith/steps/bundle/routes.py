@@ -1,19 +1,25 @@
 """Libraries that other wheels supply: the folders to search for them, and the requirements that install them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from wheelsmith.binary.names import file_name_of
 from wheelsmith.errors import OptionError
 from wheelsmith.graph import Graph, Need, Provided, Reason
+from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.suppliers import ELSEWHERE, Request, Suppliers
+from wheelsmith.results import Relation
 from wheelsmith.vendors.model import LINUX_MARKER, Component, Stack, fill, for_major
-from wheelsmith.vendors.releases import Release, admitted_minors, requirement_on, specifier_for
+from wheelsmith.vendors.releases import Release, admitted_minors, from_version_on, requirement_on, specifier_for
 from wheelsmith.wheel import requirements, scheme
 from wheelsmith.wheel.draft import Draft
 from wheelsmith.wheel.name import canonical
+
+_ANY_BEFORE_ONE = ">=0,<1"
 
 
 class Route(NamedTuple):
@@ -36,8 +42,11 @@ class Routes(NamedTuple):
     hints: tuple[str, ...]
 
 
-def plan_routes(graph: Graph, suppliers: Suppliers, gfx: Sequence[str]) -> Routes:
-    planner = _Planner(suppliers, gfx)
+def plan_routes(graph: Graph, suppliers: Suppliers, search: Search, gfx: Sequence[str]) -> Routes:
+    needers = {file_name_of(need.name): binary for binary, need in reversed(list(graph.edges())) if need.provided}
+    planner = _Planner(
+        suppliers, gfx, lambda name: search.linked_version(name, needers[name]) if name in needers else None
+    )
     for need in graph.all_needs():
         if need.provided:
             planner.add_route(file_name_of(need.name), need.provided)
@@ -55,8 +64,8 @@ def with_requirements(draft: Draft, routes: Routes) -> Draft:
 class _Planner:
     """Collects routes and requirements. A requirement that one library adds also serves the later ones."""
 
-    def __init__(self, suppliers: Suppliers, gfx: Sequence[str]) -> None:
-        self._suppliers, self._releases, self._gfx = suppliers, suppliers.releases, gfx
+    def __init__(self, suppliers: Suppliers, gfx: Sequence[str], linked: Callable[[str], Version | None]) -> None:
+        self._suppliers, self._releases, self._gfx, self._linked_version = suppliers, suppliers.releases, gfx, linked
         self._requirements = list(suppliers.requirements)
         self.routes: dict[str, Route] = {}
         self.added_requirements: dict[str, str] = {}
@@ -84,21 +93,43 @@ class _Planner:
         """Require the distribution. Return its folders, and the release that pip will then install."""
         component = provided.component
         if provided.folder and provided.distribution:
-            requirement = self._require(provided.distribution, provided.specifier, component, library_name)
+            # A framework's versions depend on the symbols that are used, and pins.py sets them.
+            specifier = "" if component and component.stack.provided else provided.specifier
+            requirement = self._require(provided.distribution, specifier, component, library_name)
             majors = self._releases.majors_for(component, library_name) if component else []
             major = majors[0] if len(majors) == 1 else None
             return (provided.folder,), _installed_release(requirement, component, major)
         assert component
         release = self._release(component, library_name, provided.distribution)
-        distribution = component.distribution(release.major)
+        majors = self._releases.majors_for(component, library_name)
+        distribution = component.distribution(release.major or majors[0])
         if distribution is None:
             hint = "Use `--mode copy` or `--mode system`"
             raise OptionError(f"no wheel of {component.stack.title} {release} holds `{library_name}`", hint=hint)
-        requirement = self._require(
-            distribution, specifier_for(component, release, library_name), component, library_name
-        )
-        folders = tuple(scheme.join(scheme.SITE, folder) for folder in component.folders(release.major))
+        folders = tuple(scheme.join(scheme.SITE, folder) for folder in component.folders(release.major or majors[0]))
+        if provided.is_brought:
+            # Another build of the framework may bring another minor.
+            return folders, Release(release.major)
+        specifier = specifier_for(component, release, library_name)
+        if not requirement_on(component, majors, self._requirements):
+            specifier = self._narrowed(specifier, component, library_name)
+        requirement = self._require(distribution, specifier, component, library_name)
         return folders, _installed_release(requirement, component, release.major)
+
+    def _narrowed(self, specifier: str, component: Component, library_name: str) -> str:
+        """Start a range at the version that was linked: an older one may lack a symbol."""
+        majors = self._releases.majors_for(component, library_name)
+        is_pinned = any(requirement_on(component, majors, one.requirements) for one in self._suppliers.frameworks)
+        linked = None if is_pinned or component.stack.provided else self._linked_version(library_name)
+        if linked and SpecifierSet(specifier).contains(linked, prereleases=True):
+            return from_version_on(specifier, linked)
+        if specifier == _ANY_BEFORE_ONE:
+            distribution = component.distribution(majors[0])
+            raise OptionError(
+                f"`{library_name}` changes from one minor version to the next, and nothing tells which was linked",
+                hint=f"Pass its wheel or its folder with `--from`, or `--requires` a version of {distribution}",
+            )
+        return specifier
 
     def _release(self, component: Component, library_name: str, named_distribution: str | None) -> Release:
         """The release to require. A distribution that the user named may settle the major."""
@@ -114,7 +145,7 @@ class _Planner:
         """Return the requirement that installs a library, after adding it if there is none."""
         if component is None:
             return self._require_project(distribution, specifier, None)
-        self._require_kernels(component.stack, specifier, library_name)
+        self._require_kernels(component, specifier, library_name)
         present = requirement_on(component, self._releases.majors_for(component, library_name), self._requirements)
         return present or self._require_project(distribution, specifier, component.stack)
 
@@ -133,9 +164,13 @@ class _Planner:
             self.hints.append(stack.link_hint)
         return requirement
 
-    def _require_kernels(self, stack: Stack, specifier: str, library_name: str) -> None:
+    def _require_kernels(self, component: Component, specifier: str, library_name: str) -> None:
         """AMD ships the kernel data for each GPU in a distribution of its own."""
-        if not (stack.gfx_distribution and self._suppliers.stacks.rules_for(library_name).data):
+        stack = component.stack
+        if not (
+            stack.gfx_distribution
+            and (component.table.needs_device or self._suppliers.stacks.rules_for(library_name).data)
+        ):
             return
         if not self._gfx:
             self.hints.append(f"`{library_name}` needs kernels for each GPU; `--gfx` adds the requirements on them")
@@ -145,22 +180,29 @@ class _Planner:
                 self._require_project(str(fill(stack.gfx_distribution, gfx=target)), specifier, stack)
 
     def _companions(self, library_name: str, provided: Provided, release: Release) -> Iterator[Need]:
-        """What a provided library opens, and another wheel supplies too."""
+        """What a provided library links or opens, and another wheel supplies too."""
         rules, choices = self._suppliers.stacks.rules_for(library_name), self._suppliers.choices
         for template in rules.preload:
             # A name with the minor in it may only be needed where the requirement admits no other minor.
             name = fill(template, major=release.major, minor=release.minor)
             if name and not choices.is_excluded(name):
                 yield Need(name, "dlopen", Reason.PROVIDED, provided=provided)
-        for name in for_major(rules.may_open, release.major) or ():
-            need = None if choices.is_excluded(name) else self._suppliers.find(Request(name, "optional"), ELSEWHERE)
-            if need and need.provided:
-                yield need
+        tables: dict[Relation, dict[str, tuple[str, ...]]] = {"needed": rules.links, "optional": rules.may_open}
+        for relation, table in tables.items():
+            for name in for_major(table, release.major) or ():
+                need = None if choices.is_excluded(name) else self._suppliers.find(Request(name, relation), ELSEWHERE)
+                if need and need.provided:
+                    yield need
+                elif relation == "needed" and not choices.is_excluded(name):
+                    # One vendor's wheel cannot use our copy, so what it links comes from a wheel in any mode.
+                    yield Need(
+                        name, relation, Reason.PROVIDED, provided=Provided(self._suppliers.stacks.component_of(name))
+                    )
 
 
 def _installed_release(requirement: Requirement, component: Component | None, major: int | None) -> Release:
     """What pip will install. The minor is known only for a component whose versions are those of its stack."""
-    if component is None or major is None or component.table.versions not in ("release", "release-or-later"):
+    if not (component and major and for_major(component.table.versions, major) in ("release", "release-or-later")):
         return Release(major)
     minors = admitted_minors(requirement.specifier, major)
     if not minors:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from wheelsmith.binary.model import Facts, Platform
 from wheelsmith.errors import OptionError
+from wheelsmith.graph import Binary, Graph
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import GlobUse
 from wheelsmith.platforms.linux.host import Host
@@ -12,13 +13,14 @@ from wheelsmith.platforms.linux.policy import choose_platform
 from wheelsmith.platforms.linux.tags import ensure_linux_tag, parse_linux_tag
 from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.choosing import Bound, best_graph
+from wheelsmith.resolve.frameworks import installed_for
 from wheelsmith.resolve.installed import own_binaries
 from wheelsmith.resolve.resolver import Resolver
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.resolve.symbols import Binder
-from wheelsmith.resolve.unbound import doubts_note
+from wheelsmith.resolve.unbound import Unbound, doubts_note
 from wheelsmith.run import Run
 from wheelsmith.steps.bundle import advice, refusals
 from wheelsmith.steps.bundle.entries import EntryRules
@@ -26,6 +28,7 @@ from wheelsmith.steps.bundle.include import include
 from wheelsmith.steps.bundle.kernel_data import find_kernel_data
 from wheelsmith.steps.bundle.launcher import with_launchers, with_scripts_moved
 from wheelsmith.steps.bundle.libraries import plan_edits, select_execstacks_to_clear, with_libraries
+from wheelsmith.steps.bundle.pins import with_framework_pinned
 from wheelsmith.steps.bundle.placement import plan_placement
 from wheelsmith.steps.bundle.preload import with_preloads
 from wheelsmith.steps.bundle.provenance import with_provenance
@@ -33,6 +36,7 @@ from wheelsmith.steps.bundle.rehearsal import ensure_included_keep_their_symbols
 from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
 from wheelsmith.steps.bundle.tags import with_true_tags
 from wheelsmith.vendors.gfx import parse_gfx
+from wheelsmith.vendors.releases import requirement_on
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
 from wheelsmith.wheel.name import canonical
 from wheelsmith.wheel.python_code import PythonCode
@@ -49,6 +53,14 @@ class _Shared(NamedTuple):
     globs: GlobUse
 
 
+class _Resolved(NamedTuple):
+    """A wheel's graph, with what it was made from."""
+
+    suppliers: Suppliers
+    search: Search
+    bound: Bound
+
+
 def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
     plat = None if options.plat == "auto" else options.plat
     if plat is not None:
@@ -57,11 +69,9 @@ def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
         raise OptionError(f"`--sysroot {options.sysroot}` is not a folder", flags=["--sysroot"])
     gfx, choices = parse_gfx(options.gfx), read_choices(options)
     # A provider that is in the set is required at the version that it is about to get.
-    versions = {canonical(draft.original.name.project): draft.name.version.public for draft in drafts}
-    providers = (
-        one.released_as(new) if (new := versions.get(canonical(one.name))) else one for one in choices.providers
-    )
-    choices = choices._replace(providers=tuple(providers))
+    versions = {canonical(draft.original.name.project): draft.name.version for draft in drafts}
+    providers = (one._replace(version=versions.get(canonical(one.name), one.version)) for one in choices.providers)
+    choices = choices._replace(providers=tuple(providers), stacks=choices.stacks.beside(options.include))
     sources = Sources(options.sources, Host(options.sysroot, options.ldpaths), run, may_fetch=options.fetch)
     shared = _Shared(options, plat, gfx, choices, sources, GlobUse())
     drafts = for_each(drafts, run, lambda draft: _bundle(draft, shared, run))
@@ -74,13 +84,14 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     if platform is None:
         return draft
     own = own_binaries(draft.members, binaries, platform)
-    suppliers = Suppliers(shared.choices, platform, own, draft, binaries.keys() - {one.label for one in own}, sources)
 
     # Who supplies each library?
-    graph, unbound = _resolve(draft, suppliers, shared, run)
+    suppliers, search, (graph, unbound) = _resolved(draft, platform, own, shared, run)
+    _ensure_it_loads(suppliers, search, graph, unbound)
+    advice.note_globs(graph, options, shared.globs)
     draft = with_true_tags(draft, graph, shared.plat, options).with_notes(doubts_note(unbound))
     # How are other wheels' libraries reached, and where do the copies go?
-    routes = plan_routes(graph, suppliers, shared.gfx)
+    routes = plan_routes(graph, suppliers, search, shared.gfx)
     placement = plan_placement(draft, graph, suppliers, options, shared.gfx)
     placement = with_scripts_moved(placement, routes, draft.name)
     # What must change in each binary?
@@ -95,6 +106,8 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     ensure_included_keep_their_symbols(placement)
     draft = with_preloads(draft, placement, routes)
     draft = with_requirements(draft.with_warnings(data_warnings), routes)
+    for framework in suppliers.frameworks:
+        draft = with_framework_pinned(draft, graph, framework)
     draft = with_provenance(draft, placement, data_files, sources.host.sysroot, run)
     return advice.with_advice(draft, placement, edits)
 
@@ -120,8 +133,21 @@ def _platform(draft: Draft, binaries: dict[str, Facts], shared: _Shared) -> Plat
     return platform
 
 
-def _resolve(draft: Draft, suppliers: Suppliers, shared: _Shared, run: Run) -> Bound:
-    """Build the graph, and refuse one that would not load."""
+def _resolved(draft: Draft, platform: Platform, own: list[Binary], shared: _Shared, run: Run) -> _Resolved:
+    """Resolve against the installed frameworks. If they lack symbols, the user's own range is trusted instead."""
+    foreign = draft.binaries(run).keys() - {binary.label for binary in own}
+    plain = Suppliers(shared.choices, platform, own, draft, foreign, shared.sources)
+    installed = {one.component: found for one in plain.frameworks if (found := installed_for(one, plain.requirements))}
+    if installed:
+        choices = shared.choices._replace(providers=(*installed.values(), *shared.choices.providers))
+        resolved = _resolve(draft, Suppliers(choices, platform, own, draft, foreign, shared.sources), shared, run)
+        required = (requirement_on(component, [None], plain.requirements) for component in installed)
+        if all(one.doubt for one in resolved.bound.unbound) or not all(one and one.specifier for one in required):
+            return resolved
+    return _resolve(draft, plain, shared, run)
+
+
+def _resolve(draft: Draft, suppliers: Suppliers, shared: _Shared, run: Run) -> _Resolved:
     # Before the search, which may be long, and again for all that it finds.
     own_needs = ((binary, name) for binary in suppliers.own for name in binary.facts.linkage.needed)
     refusals.ensure_right_release(own_needs, suppliers)
@@ -133,10 +159,13 @@ def _resolve(draft: Draft, suppliers: Suppliers, shared: _Shared, run: Run) -> B
         shared.globs.note("--include", glob, is_used, [] if is_used else search.names_on_offer())
     code = PythonCode((name, member.blob) for name, member in draft.members.items())
     allowed = shared.options.allow_undefined
-    graph, unbound = best_graph(resolver, lambda graph: Binder(graph, suppliers.stacks, code, allowed, run))
+    return _Resolved(
+        suppliers, search, best_graph(resolver, lambda graph: Binder(graph, suppliers.stacks, code, allowed, run))
+    )
+
+
+def _ensure_it_loads(suppliers: Suppliers, search: Search, graph: Graph, unbound: list[Unbound]) -> None:
     refusals.ensure_right_release(((binary, need.name) for binary, need in graph.edges()), suppliers)
     refusals.ensure_nothing_missing(graph, search, suppliers)
     refusals.ensure_symbols_defined(unbound)
     refusals.ensure_one_library_for_each_need(graph)
-    advice.note_globs(graph, shared.options, shared.globs)
-    return Bound(graph, unbound)
