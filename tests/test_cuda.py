@@ -359,3 +359,50 @@ def test_including_in_link_mode_adds_path_and_requirement():
     result = checked_bundle(linked(), cuda="13.0", mode="link", include="libcudart.so.13")
     assert dynamic(result)["rpath"] == "$ORIGIN/../nvidia/cu13/lib"
     assert len(requirements(result)) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "cuda", "required"),
+    [
+        ("libcublas.so.13", "libcublas.so.13.1.0.3", "13.0", "nvidia-cublas>=13.1.0,<13.2.0.9"),
+        ("libcudart.so.13", "libcudart.so.13.0.96", "13.0", "nvidia-cuda-runtime>=13.0.96,==13.0.*"),
+        ("libcudss.so.0", "libcudss.so.0.7.1", "13", "nvidia-cudss-cu13>=0.7.1,<0.8"),
+        ("libcupti.so.13", "libcupti.so.2025.3.1", "13", "nvidia-cuda-cupti>=13,<14"),
+    ],
+)
+def test_link_mode_starts_a_range_at_the_version_that_was_linked(name, file, cuda, required):
+    real = library(f"host/{file}", soname=name)
+    real.with_name(name).symlink_to(file)
+    assert requirements(checked_bundle(linked(real), cuda=cuda, mode="link", sources="host")) == [
+        required + LINUX_MARKER
+    ]
+
+
+def test_an_installed_wheel_tells_the_version_that_was_linked(empty_root):
+    real = library("site/nvidia/cu13/lib/libcublas.so.13").resolve()
+    write("site/nvidia_cublas-13.1.1.3.dist-info/METADATA", "")
+    result = checked_bundle(linked(real, rpath=real.parent), mode="link", sysroot=empty_root)
+    assert requirements(result) == [f"nvidia-cublas>=13.1.1.3,<14{LINUX_MARKER}"]
+
+
+def test_a_version_before_one_must_be_known(empty_root):
+    wheel, options = needing("libcudss.so.0"), {"cuda": "13", "mode": "link", "sysroot": empty_root}
+    assert_refused(OptionError, "nothing tells which was linked", wheelsmith.bundle, wheel, **options)
+    assert requirements(checked_bundle(wheel, requires="nvidia-cudss-cu13==0.7.*", **options)) == [
+        "nvidia-cudss-cu13==0.7.*"
+    ]
+
+
+def test_link_mode_requires_what_the_vendors_wheel_links_and_does_not_require(empty_root):
+    result = checked_bundle(needing("libcutensor.so.2"), cuda="13", mode="link", sysroot=empty_root)
+    assert {line.partition(">")[0] for line in requirements(result)} >= {"cutensor-cu13", "nvidia-cublas"}
+    assert "libcublasLt.so.13" in dynamic(result)["needed"]
+
+
+@pytest.mark.parametrize(
+    "name", ["libnvcomp.so.5", "libcheckpoint.so", "libcublasmp.so.0", "libcustatevec.so.1", "libnvinfer.so.10"]
+)
+def test_the_rest_of_the_catalogue_is_copied_untouched(name):
+    (copy,) = checked_bundle(linked(library(f"host/{name}", runpath="/build")), sources="host").copied
+    assert copy.member == f"demo.libs/{name}"
+    assert not copy.modified

@@ -3,6 +3,7 @@
 import ctypes.util
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import wheelsmith
@@ -224,3 +225,107 @@ def test_a_stack_file_adds_a_major_and_moves_a_library():
 )
 def test_a_bad_stack_file_names_the_cause(built, text, cause):
     assert_refused(ConfigError, cause, wheelsmith.bundle, built, stack=write("bad.toml", text))
+
+
+@pytest.mark.parametrize(
+    ("options", "version", "specifier"),
+    [({"rocm": "10.1"}, "1", "==10.1.*"), ({}, "1+rocm10.0", "==10.0.*"), ({}, "1", ">=7,<11")],
+)
+def test_rocm_10_has_the_sonames_of_7(options, version, specifier):
+    wheel = linked(*map(library, ["libamdhip64.so.7", "libhipfile.so.0", "librocjpeg.so.1"]), version=version)
+    assert requirements(checked_bundle(wheel, mode="link", **options)) == [f"rocm-sdk-core{specifier}{LINUX_MARKER}"]
+
+
+def test_kernel_data_in_a_folder_that_has_the_version_in_its_name():
+    wheel = model("librocblas.so.4", "rocblas.", "rocblas/4.4.1/library")
+    write("host/lib/rocblas/5.0.0/library/of another build", "")
+    Path("host/lib/rocblas/4.4.1/library").unlink()
+    write("host/lib/rocblas/4.4.1/library/gfx1100.dat", "")
+    result = checked_bundle(wheel, sources="host", gfx="gfx1100")
+    assert [file.member for file in result.copied][1:] == ["demo.libs/rocblas/4.4.1/library/gfx1100.dat"]
+
+
+def kpack_library(path):
+    """A library whose kernels are in `../.kpack`. The record is as AMD's rocm-kpack writes it."""
+    record = msgspec.msgpack.encode({"kpack_search_paths": ["../.kpack/fft_lib_@GFXARCH@.kpack"], "kernel_name": "x"})
+    source = f'__attribute__((section(".rocm_kpack_ref"))) const char reference[] = {{{",".join(map(str, record))}}};'
+    return library(path, source, library("host/lib/libamdhip64.so.7"))
+
+
+def test_kpack_archives_are_copied_filtered_and_checked():
+    wheel = linked(kpack_library("host/lib/librocfft.so.0"))
+    assert_refused(MissingLibraryError, r"fft_lib_\*\.kpack", wheelsmith.bundle, wheel, sources="host")
+    for name in ("fft_lib_gfx942", "fft_lib_gfx1100", "blas_lib_gfx942"):
+        write(f"host/.kpack/{name}.kpack", name)
+    assert_refused(MissingLibraryError, "gfx90a", wheelsmith.bundle, wheel, sources="host", gfx="gfx90a")
+    result = checked_bundle(wheel, sources="host", gfx="gfx942")
+    assert [file.member for file in result.copied if "kpack" in file.member] == [
+        "demo.libs/.kpack/fft_lib_gfx942.kpack"
+    ]
+    assert "demo.libs/lib/librocfft.so.0" in members_of(result.path)
+    checked_edit(result.path, remove="*.kpack", wheel_dir="without", expected_errors=["missing-data"])
+
+
+@pytest.mark.parametrize("name", ["librocfft.so.0", "librocrand.so.1"])
+def test_link_mode_requires_the_device_wheel_for_each_library_with_kernels(name):
+    result = checked_bundle(linked(library(name)), rocm="10.0", mode="link", gfx="gfx942")
+    assert f"rocm-sdk-device-gfx942==10.0.*{LINUX_MARKER}" in requirements(result)
+
+
+def test_fetch_follows_amds_metapackage_without_downloading_it(monkeypatch):
+    rocfft = kpack_library("host/lib/librocfft.so.0")
+    for version in ("10.0.0", "10.1.0"):
+        for name, files in (
+            ("core", {"_rocm_sdk_core/lib/libamdhip64.so.7": Path("host/lib/libamdhip64.so.7")}),
+            ("libraries", {"_rocm_sdk_libraries/lib/librocfft.so.0": rocfft}),
+            ("device-gfx942", {"_rocm_sdk_libraries/.kpack/fft_lib_gfx942.kpack": version}),
+        ):
+            make_wheel("index", files, name=f"rocm-sdk-{name}", version=version)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", "index")
+    result = checked_bundle(linked(rocfft, requires=["rocm[libraries]==10.0.0"]), fetch=True, gfx="gfx942")
+    assert members_of(result.path)["demo.libs/.kpack/fft_lib_gfx942.kpack"] == b"10.0.0"
+
+
+@pytest.mark.parametrize(
+    ("names", "required"),
+    [
+        (["libmkl_rt.so.2"], ["mkl>=2025,<2026"]),
+        (["libmkl_rt.so.3", "libmkl_scalapack_lp64.so.2"], ["mkl>=2026,<2027"]),
+        (["libccl.so.1", "libsycl.so.8"], ["intel-sycl-rt>=2025,<2026", "oneccl>=2021.14,<2022"]),
+        (["libccl.so.2"], ["intel-sycl-rt>=2026,<2027", "oneccl>=2022,<2023"]),
+    ],
+)
+def test_intels_requirements_install_the_sonames_that_are_linked(names, required):
+    result = checked_bundle(linked(*map(library, names)), mode="link")
+    assert requirements(result) == [line + LINUX_MARKER for line in required]
+
+
+def test_mkl_brings_intels_openmp_under_its_name():
+    library("host/libiomp5.so", returning("threads", 7))
+    mkl = library("host/libmkl_rt.so.3", opening("gemm", "libiomp5.so", "threads"))
+    assert (
+        remove_build_and_install(checked_bundle(linked(mkl, source=calling("ext", "gemm")), sources="host")).call() == 8
+    )
+
+
+def test_sycl_brings_its_adapters_from_another_wheel_of_its_release():
+    sycl = library("build/libsycl.so.9", opening("devices", "libur_adapter_level_zero.so.0", "adapter"))
+    for project, year, file in (
+        ("intel_sycl_rt", 2026, sycl),
+        *(
+            ("intel_cmplr_lib_rt", year, library(f"build/{year}/libsvml.so", returning("svml", year)))
+            for year in (2025, 2026)
+        ),
+        (
+            "intel_cmplr_lib_ur",
+            2026,
+            library("build/libur_adapter_level_zero.so.0", calling("adapter", "svml"), "build/2026/libsvml.so"),
+        ),
+    ):
+        make_wheel("wheels", {f"{project}-{year}.data/data/lib/{file.name}": file}, name=project, version=str(year))
+    sources = ["wheels/intel_cmplr_lib_rt-2025-py3-none-linux_x86_64.whl", "wheels"]
+    assert (
+        remove_build_and_install(checked_bundle(linked(sycl, source=calling("ext", "devices")), sources=sources)).call()
+        == 2028
+    )

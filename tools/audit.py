@@ -127,7 +127,7 @@ class Audit:
                             yield f"{one}: the range `{specifier}` for `{name}` admits {other.version}, which lacks it"
 
     def _major(self, package, library, component):
-        """The major of the stack that a wheel is for: by its name, and by the names of its libraries and their needs."""
+        """The major of the stack that a wheel is for: by its name, its libraries' names and their needs."""
         majors = {one for one in component.stack.majors if package.name in component.distributions([one])}
         for name in (*package.names, *(name for one in package.libraries for name in one.facts.linkage.needed)):
             if (other := self._stacks.component_of(name)) and other.stack is component.stack:

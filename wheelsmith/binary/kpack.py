@@ -1,4 +1,4 @@
-"""The reference that AMD's kpack leaves in a binary, once it has moved the GPU code into one archive for each target."""
+"""The reference that AMD's kpack leaves in a binary when it moves the GPU code into an archive for each target."""
 
 import msgspec
 

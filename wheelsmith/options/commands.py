@@ -76,8 +76,8 @@ class SupplierOptions(VerdictOptions):
     mode: str | None = option(
         TEXT,
         STACK,
-        "The stack's libraries are copied in (copy, the default), come from the vendor's wheels (link), "
-        "or are on the user's machine (system).",
+        "The stack's libraries are copied in (copy), come from the vendor's wheels (link), or are on the user's "
+        "machine (system). Default: copy, but for those that torch brings.",
         "MODE",
     )
     provided_by: tuple[str, ...] = option(TEXTS, LIBRARIES, "This distribution supplies its libraries.", "WHEEL|NAME")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import chain
 
-from wheelsmith.binary.names import abi_of, is_unversioned, stem_of, version_suffix_of
+from wheelsmith.binary.names import abi_of, is_unversioned, may_be_library, stem_of, version_suffix_of
 from wheelsmith.binary.reading import constant_data
 from wheelsmith.blob import Blob
 from wheelsmith.graph import Binary
@@ -23,7 +23,8 @@ def companions_of(binary: Binary, suppliers: Suppliers, search: Search | None) -
     """The names that a library opens, by the stack data or as a filter, each with how much it depends on it."""
     if not suppliers.loader.is_musl:
         yield from ((one, "dlopen") for one in binary.facts.filtees)
-        yield from ((one, "optional") for one in binary.facts.auxiliaries)
+        # A stray `-fPIE` on a linker's command line makes an auxiliary named PIE.
+        yield from ((one, "optional") for one in binary.facts.auxiliaries if may_be_library(one))
     name = binary.plain_name
     rules = suppliers.stacks.rules_for(name)
 
@@ -46,7 +47,10 @@ def companions_of(binary: Binary, suppliers: Suppliers, search: Search | None) -
     for glob in for_own_abi(rules.opens_if_named):
         yield from ((one, "dlopen") for one in spelled_names(binary.blob, glob))
     for glob in for_own_abi(rules.plugins):
-        yield from ((one, "plugin") for one in on_offer(glob, only_beside=True))
+        # Once installed, they all lie beside it. Until then, those of another component are in another wheel.
+        is_elsewhere = suppliers.stacks.component_of(glob) not in (None, suppliers.stacks.component_of(name))
+        is_in_wheels = binary.source is not None and binary.source.place.wheel is not None
+        yield from ((one, "plugin") for one in on_offer(glob, only_beside=not (is_elsewhere and is_in_wheels)))
     if rules.may_open:
         component = suppliers.stacks.component_of(name)
         majors = suppliers.releases.majors_for(component, name) if component else [None]

@@ -217,7 +217,10 @@ def _beside(needer: Binary | None) -> list[Place]:
 
 
 def _is_for_another_major(place: Place, component: Component | None, majors: list[int | None]) -> bool:
-    """cuDNN and NCCL have one library name for all releases of their stack, so only the wheel's name tells."""
+    """cuDNN and `libsvml` have one name for all releases of their stack, so only the wheel's name or version tells."""
     if not (place.wheel and component and majors):
         return False
-    return canonical(place.wheel.name.project) in component.other_distributions(majors)
+    project, major = canonical(place.wheel.name.project), place.wheel.name.version.major
+    if component.has_stacks_versions and component.is_shipped_as(project) and major in component.stack.majors:
+        return major not in majors
+    return project in component.other_distributions(majors)

@@ -11,7 +11,7 @@ from wheelsmith.resolve.choices import Choices
 from wheelsmith.resolve.frameworks import Framework
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.vendors.model import Component, Stack
-from wheelsmith.vendors.releases import Release, release_in_label, requirement_on
+from wheelsmith.vendors.releases import Release, release_in_label, release_required, requirement_on
 
 
 class WheelReleases:
@@ -81,6 +81,8 @@ class WheelReleases:
         required = [major for major in majors if requirement_on(component, [major], requirements)]
         if len(required) == 1:
             majors = required
+        elif (pinned := release_required(stack, requirements)) and pinned.major in majors:
+            majors = [pinned.major]
         if not majors:
             hint = "Describe it in a file for `--stack`"
             raise OptionError(f"`{library}` belongs to no known release of {stack.title}", hint=hint)
