@@ -406,3 +406,10 @@ def test_the_rest_of_the_catalogue_is_copied_untouched(name):
     (copy,) = checked_bundle(linked(library(f"host/{name}", runpath="/build")), sources="host").copied
     assert copy.member == f"demo.libs/{name}"
     assert not copy.modified
+
+
+def test_a_given_wheels_name_tells_the_major_of_what_it_links(empty_root):
+    name = "libcutensor.so.2"
+    given = make_wheel("wheels", {f"cutensor/lib/{name}": library(name)}, name="cutensor-cu13", version="2.9.0")
+    result = wheelsmith.bundle(linked(library(f"build/{name}")), mode="link", sources=given)
+    assert any(line.startswith("nvidia-cublas>=13") for line in requirements(result))

@@ -128,6 +128,53 @@ def test_the_stable_interface_gets_a_floor_with_no_torch_at_hand():
     assert requirements(checked_bundle(extension(symbol="aoti_torch_empty_strided"))) == ["torch>=2.9"]
 
 
+@pytest.mark.parametrize(("symbol", "floor"), [("torch_from_blob", "2.11"), ("torch_has_storage", "2.14")])
+def test_a_later_part_of_the_stable_interface_gets_a_later_floor(symbol, floor):
+    assert requirements(checked_bundle(extension(symbol=symbol))) == [f"torch>={floor}"]
+
+
+def test_torch_counts_when_only_a_copied_library_links_it():
+    needs = library("build/libc10.so", returning(CXX, 0)), library("build/libc10_cuda.so")
+    ops = library("host/libops.so", calling("ops", CXX), *needs, library("host/libcudart.so.13"))
+    wheel = linked(ops, source=calling("ext", "ops"), requires=["torch"])
+    result = checked_bundle(wheel, provided_by=torch_wheel(), sources="host")
+    assert requirements(result) == ["torch==2.14.1"]
+    assert [name.partition("-")[0] for name in copied_names(result)] == ["libops"]
+
+
+@pytest.mark.parametrize("mode", [None, "link"])
+def test_symbols_are_sought_in_the_cuda_that_is_installed_with_torch(mode, monkeypatch):
+    files = {"nvidia/cu13/lib/libcudart.so.13": library("old/libcudart.so.13", returning("cudaOld", 1))}
+    runtime = make_wheel("wheels", files, name="nvidia-cuda-runtime", version="13.0.96")
+    monkeypatch.setenv("VIRTUAL_ENV", str(remove_build_and_install(torch_wheel(), runtime).root))
+    needs = library("build/libc10_cuda.so"), library("host/libcudart.so.13", returning("cudaNew", 1))
+    wheel = linked(*needs, source=calling("ext", "cudaNew"), requires=["torch"])
+    assert_refused(MissingLibraryError, "cudaNew", wheelsmith.bundle, wheel, mode=mode)
+
+
+@pytest.mark.parametrize(
+    ("requires", "cause"),
+    [
+        (["torch", "nvidia-cuda-runtime>=13.1"], "torch 2.14.1 requires `nvidia-cuda-runtime==13.0"),
+        (["torch", "sympy<1"], "torch 2.14.1 requires `sympy>=1`"),
+        (["torch<2.10"], "would not get the given torch 2.14.1"),
+    ],
+)
+def test_requirements_that_cannot_hold_beside_that_torch_are_refused(requires, cause):
+    wheel, torch = extension("libc10_cuda.so", requires=requires), torch_wheel(requires=[*BRINGS_13_0, "sympy>=1"])
+    assert_refused(OptionError, cause, wheelsmith.bundle, wheel, provided_by=torch)
+
+
+def test_a_pinned_torch_is_the_one_that_must_have_the_libraries():
+    wheel, torch = extension("libc10_cuda.so"), torch_wheel("2.14.1+cpu", [], libraries=["libc10.so"])
+    assert_refused(MissingLibraryError, "does not have it", wheelsmith.bundle, wheel, pin=torch)
+
+
+def test_a_label_for_another_cuda_is_pointed_out():
+    result = wheelsmith.bundle(extension("libc10_cuda.so", "libcudart.so.13"), provided_by=torch_wheel(), local="cu128")
+    assert result.warnings == ("the local label says CUDA 12.8, but the wheel is for CUDA 13.0",)
+
+
 def test_cxx_symbols_with_no_torch_at_hand_are_refused():
     error = assert_refused(OptionError, "hold for one version only", wheelsmith.bundle, extension())
     assert "--provided-by" in error.hint

@@ -80,7 +80,7 @@ class Suppliers:
     """All that could supply the libraries of one wheel, short of a search: its own files, the system, other wheels.
 
     `own` are the wheel's binaries for the platform, and `foreign` the names of its others. `sources` are given only to
-    answer `Question.TO_BUNDLE`.
+    answer `Question.TO_BUNDLE`. `indirect` are the libraries of frameworks that only the copies need.
     """
 
     def __init__(
@@ -91,8 +91,9 @@ class Suppliers:
         wheel: Wheel | Draft | None = None,
         foreign: Collection[str] = (),
         sources: Sources | None = None,
+        indirect: Sequence[str] = (),
     ) -> None:
-        needed = sorted({library for binary in own for library in binary.facts.linkage.needed})
+        needed = sorted({library for binary in own for library in binary.facts.linkage.needed}.union(indirect))
         choices = choices._replace(stacks=choices.stacks.beside([*needed, *(binary.plain_name for binary in own)]))
         self.choices, self.stacks, self.platform, self.own = choices, choices.stacks, platform, own
         self.question = Question.TO_BUNDLE if sources else Question.AS_INSTALLED
@@ -128,6 +129,13 @@ class Suppliers:
     def imports(self) -> Wanted:
         """All that the wheel's binaries import, at any version."""
         return {name: [Symbol(name)] for binary in self.own for name in binary.imported_names}
+
+    def from_vendor(self, component: Component, library: str, *, is_brought: bool = False) -> Provided:
+        """A library in its vendor's wheel. If a framework settles that wheel's version, its file may be at hand."""
+        majors = self.releases.majors_for(component, library)
+        settling = (one for one in self.frameworks if _installs(component, majors, one.requirements))
+        files = (one.installed_file(library, sorted(component.distributions(majors))) for one in settling)
+        return Provided(component, file=next(filter(None, files), None), is_brought=is_brought)
 
     def preloader_of(self, library: str) -> str | None:
         """The distribution that has loaded a library by the time the wheel asks for it, as torch has CUDA's."""
@@ -230,11 +238,11 @@ def _brought_by_framework(suppliers: Suppliers, request: Request) -> Need | None
         )
         is_required = _installs(component, majors, framework.requirements) is not None
         if is_listed and (is_required or framework.provider is None):
-            return request.met(Reason.BROUGHT_BY, framework.distribution, by=Provided(component, is_brought=True))
+            provided = suppliers.from_vendor(component, request.file_name, is_brought=True)
+            return request.met(Reason.BROUGHT_BY, framework.distribution, by=provided)
         if is_required and is_bundling:
-            return request.met(
-                Reason.PROVIDED, " or ".join(sorted(component.distributions(majors))), by=Provided(component)
-            )
+            provided = suppliers.from_vendor(component, request.file_name)
+            return request.met(Reason.PROVIDED, " or ".join(sorted(component.distributions(majors))), by=provided)
     return None
 
 
@@ -249,7 +257,8 @@ def _in_vendor_wheel_to_require(suppliers: Suppliers, request: Request) -> Need 
     component = _component_from_vendor(suppliers, request)
     if component and (component.stack.provided or suppliers.choices.mode_of(component.stack) == "link"):
         names = sorted(component.distributions(suppliers.releases.majors_for(component, request.file_name)))
-        return request.met(Reason.PROVIDED, " or ".join(names) or component.stack.title, by=Provided(component))
+        provided = suppliers.from_vendor(component, request.file_name)
+        return request.met(Reason.PROVIDED, " or ".join(names) or component.stack.title, by=provided)
     return None
 
 

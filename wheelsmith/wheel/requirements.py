@@ -1,7 +1,8 @@
 """Requires-Dist lines, edited one at a time."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import product
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -112,3 +113,15 @@ def _same_case(old: str, new: str) -> bool:
         return False
     markers = {str(parsed.marker) for line in (old, new) if (parsed := parse(line)) and parsed.marker}
     return len(markers) < 2
+
+
+def conflict(ours: Sequence[Requirement], theirs: Sequence[Requirement]) -> tuple[Requirement, Requirement] | None:
+    """Two requirements on one project that no version meets. Of several lines with markers, any one may be enough."""
+    pairs: dict[str, list[tuple[Requirement, Requirement]]] = {}
+    for one, other in product(ours, theirs):
+        if canonical(one.name) == canonical(other.name):
+            pairs.setdefault(canonical(one.name), []).append((one, other))
+    for same in pairs.values():
+        if all((one.specifier & other.specifier).is_unsatisfiable() for one, other in same):
+            return same[0]
+    return None

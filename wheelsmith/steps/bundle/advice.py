@@ -46,8 +46,17 @@ def with_advice(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit]
     warnings += _about_namesakes(placement)
     warnings += _about_chosen_stacks(placement)
     warnings += _about_copies_releases(placement)
+    warnings += _about_label(placement)
     hints = list(_hints(placement, left_out))
     return draft._replace(left_out=left_out).with_warnings(dict.fromkeys(warnings)).with_hints(hints)
+
+
+def _about_label(placement: Placement) -> Iterator[str]:
+    releases = placement.suppliers.releases
+    for stack in placement.stacks.all:
+        labelled, actual = releases.labelled(stack), releases.release(stack)
+        if labelled and actual.major not in (None, labelled.major):
+            yield f"the local label says {stack.title} {labelled}, but the wheel is for {stack.title} {actual}"
 
 
 def _about_file(binary: Binary, placement: Placement, edit: Edit | None) -> Iterator[str]:

@@ -97,6 +97,8 @@ class _Planner:
             specifier = "" if component and component.stack.provided else provided.specifier
             requirement = self._require(provided.distribution, specifier, component, library_name)
             majors = self._releases.majors_for(component, library_name) if component else []
+            if component and len(majors) > 1:
+                majors = [major for major in majors if _is_of_major(provided, major, library_name)]
             major = majors[0] if len(majors) == 1 else None
             return (provided.folder,), _installed_release(requirement, component, major)
         assert component
@@ -198,6 +200,14 @@ class _Planner:
                     yield Need(
                         name, relation, Reason.PROVIDED, provided=Provided(self._suppliers.stacks.component_of(name))
                     )
+
+
+def _is_of_major(provided: Provided, major: int | None, library_name: str) -> bool:
+    """Whether a given wheel of the vendor belongs to a major, by its name and its version."""
+    assert provided.component
+    versions = SpecifierSet(specifier_for(provided.component, Release(major), library_name))
+    is_named = canonical(provided.distribution or "") in provided.component.distributions([major])
+    return is_named and not (versions & provided.specifier).is_unsatisfiable()
 
 
 def _installed_release(requirement: Requirement, component: Component | None, major: int | None) -> Release:

@@ -1,6 +1,7 @@
 """The order of `bundle`'s work. Each stage gives a frozen value, which the later ones take as an argument."""
 
 import platform as this_machine
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from wheelsmith.binary.model import Facts, Platform
@@ -8,13 +9,15 @@ from wheelsmith.errors import OptionError
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import GlobUse
+from wheelsmith.places import Found, WheelPlace
 from wheelsmith.platforms.linux.host import Host
 from wheelsmith.platforms.linux.policy import choose_platform
 from wheelsmith.platforms.linux.tags import ensure_linux_tag, parse_linux_tag
 from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.choosing import Bound, best_graph
-from wheelsmith.resolve.frameworks import installed_for
+from wheelsmith.resolve.frameworks import installed_for, is_frameworks, pinned_for
 from wheelsmith.resolve.installed import own_binaries
+from wheelsmith.resolve.providers import Provider, provider_at
 from wheelsmith.resolve.resolver import Resolver
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.sources import Sources
@@ -23,6 +26,7 @@ from wheelsmith.resolve.symbols import Binder
 from wheelsmith.resolve.unbound import Unbound, doubts_note
 from wheelsmith.run import Run
 from wheelsmith.steps.bundle import advice, refusals
+from wheelsmith.steps.bundle.conflicts import ensure_no_conflict
 from wheelsmith.steps.bundle.entries import EntryRules
 from wheelsmith.steps.bundle.include import include
 from wheelsmith.steps.bundle.kernel_data import find_kernel_data
@@ -40,6 +44,7 @@ from wheelsmith.vendors.releases import requirement_on
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
 from wheelsmith.wheel.name import canonical
 from wheelsmith.wheel.python_code import PythonCode
+from wheelsmith.wheel.requirements import FIELD
 
 
 class _Shared(NamedTuple):
@@ -49,6 +54,7 @@ class _Shared(NamedTuple):
     plat: str | None
     gfx: list[str]
     choices: Choices
+    pinned: list[Provider]
     sources: Sources
     globs: GlobUse
 
@@ -68,14 +74,21 @@ def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
     if options.sysroot and not options.sysroot.is_dir():
         raise OptionError(f"`--sysroot {options.sysroot}` is not a folder", flags=["--sysroot"])
     gfx, choices = parse_gfx(options.gfx), read_choices(options)
-    # A provider that is in the set is required at the version that it is about to get.
-    versions = {canonical(draft.original.name.project): draft.name.version for draft in drafts}
-    providers = (one._replace(version=versions.get(canonical(one.name), one.version)) for one in choices.providers)
-    choices = choices._replace(providers=tuple(providers), stacks=choices.stacks.beside(options.include))
+    providers = tuple(_as_written(one, drafts) for one in choices.providers)
+    pinned = [provider_at(WheelPlace(path, Found.PROVIDER)) for path in options.pin if path.is_file()]
+    choices = choices._replace(providers=providers, stacks=choices.stacks.beside(options.include))
     sources = Sources(options.sources, Host(options.sysroot, options.ldpaths), run, may_fetch=options.fetch)
-    shared = _Shared(options, plat, gfx, choices, sources, GlobUse())
+    shared = _Shared(options, plat, gfx, choices, [_as_written(one, drafts) for one in pinned], sources, GlobUse())
     drafts = for_each(drafts, run, lambda draft: _bundle(draft, shared, run))
     return tuple(draft.with_warnings(shared.globs.warnings()) for draft in drafts)
+
+
+def _as_written(provider: Provider, drafts: Drafts) -> Provider:
+    """A provider that is in the set has the version and the requirements that it is about to get."""
+    for draft in drafts:
+        if canonical(draft.original.name.project) == canonical(provider.name):
+            return provider._replace(version=draft.name.version, requires=draft.metadata.values(FIELD))
+    return provider
 
 
 def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
@@ -108,6 +121,7 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     draft = with_requirements(draft.with_warnings(data_warnings), routes)
     for framework in suppliers.frameworks:
         draft = with_framework_pinned(draft, graph, framework)
+    ensure_no_conflict(draft, suppliers)
     draft = with_provenance(draft, placement, data_files, sources.host.sysroot, run)
     return advice.with_advice(draft, placement, edits)
 
@@ -134,13 +148,30 @@ def _platform(draft: Draft, binaries: dict[str, Facts], shared: _Shared) -> Plat
 
 
 def _resolved(draft: Draft, platform: Platform, own: list[Binary], shared: _Shared, run: Run) -> _Resolved:
+    """Resolve; and again if a library that is to be copied turns out to link a framework."""
+    resolved = _beside_frameworks(draft, platform, own, (), shared, run)
+    known = {name for framework in resolved.suppliers.frameworks for name in framework.libraries}
+    of_copies = {need.name for binary, need in resolved.bound.graph.edges() if binary.source and not need.library}
+    indirect = [name for name in of_copies - known if is_frameworks(name, resolved.suppliers.choices)]
+    return _beside_frameworks(draft, platform, own, indirect, shared, run) if indirect else resolved
+
+
+def _beside_frameworks(
+    draft: Draft, platform: Platform, own: list[Binary], indirect: Sequence[str], shared: _Shared, run: Run
+) -> _Resolved:
     """Resolve against the installed frameworks. If they lack symbols, the user's own range is trusted instead."""
     foreign = draft.binaries(run).keys() - {binary.label for binary in own}
-    plain = Suppliers(shared.choices, platform, own, draft, foreign, shared.sources)
+
+    def suppliers_with(providers: Iterable[Provider]) -> Suppliers:
+        choices = shared.choices._replace(providers=(*providers, *shared.choices.providers))
+        return Suppliers(choices, platform, own, draft, foreign, shared.sources, indirect)
+
+    plain = suppliers_with(())
+    if pinned := [found for one in plain.frameworks if (found := pinned_for(one, shared.pinned))]:
+        plain = suppliers_with(pinned)
     installed = {one.component: found for one in plain.frameworks if (found := installed_for(one, plain.requirements))}
     if installed:
-        choices = shared.choices._replace(providers=(*installed.values(), *shared.choices.providers))
-        resolved = _resolve(draft, Suppliers(choices, platform, own, draft, foreign, shared.sources), shared, run)
+        resolved = _resolve(draft, suppliers_with([*pinned, *installed.values()]), shared, run)
         required = (requirement_on(component, [None], plain.requirements) for component in installed)
         if all(one.doubt for one in resolved.bound.unbound) or not all(one and one.specifier for one in required):
             return resolved
