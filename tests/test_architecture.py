@@ -72,7 +72,8 @@ def test_only_the_command_line_prints_or_exits():
         called = {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
         packages = {name.partition(".")[0] for name in imported_names(tree)}
         assert not packages & {"auditwheel", "wheel"}, module
-        if not module.startswith("cli"):
+        # The probe is a program of its own.
+        if not module.startswith(("cli", "reports.smoke.probe")):
             assert not called & {"print", "sys.exit", "os.chdir"}, module
             assert not packages & {"typer", "rich"}, module
 

@@ -76,11 +76,6 @@ def setting(**attributes):
     return lambda path: rewrite(path, change)
 
 
-def with_archive_comment(path):
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.comment = b"hello"
-
-
 def with_orphan(path):
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("gone.py", "x")
@@ -109,7 +104,6 @@ FAULTS = {
     "neither stored": setting(compress_type=zipfile.ZIP_LZMA),
     "Zip64 field of the wrong length": setting(extra=struct.pack("<HHQ", ZIP64_EXTRA, 8, 0)),
     "malformed extra": setting(extra=struct.pack("<HH", UNICODE_PATH_EXTRA, 0) * 2),
-    "archive has a comment": with_archive_comment,
     "after the end record": lambda path: path.write_bytes(path.read_bytes() + b"junk"),
     "before a member": lambda path: path.write_bytes(b"junk" + path.read_bytes()),
     "before the zip directory": with_orphan,

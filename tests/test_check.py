@@ -67,6 +67,31 @@ def false_tag(bad):
     return Case(linked(source=opening("f", "x", "y"), tag=f"py3-none-{platform}"))
 
 
+def false_python_tag(bad):
+    abi = "cp312" if bad else "cp311"
+    return Case(linked(member="demo/ext.cpython-311-x86_64-linux-gnu.so", tag=f"{abi}-{abi}-linux_x86_64"))
+
+
+def entry_points(bad):
+    script = "x = demo" if bad else "x = demo:main"
+    return Case(make_wheel("dist", {"demo-1.0.dist-info/entry_points.txt": f"[console_scripts]\n{script}\n"}))
+
+
+def odd_name(bad):
+    return Case(make_wheel("dist", {"./demo/x" if bad else "demo/x": ""}))
+
+
+def unsatisfiable(bad):
+    core = make_wheel("dist", name="core", version="1.0.0.dev1" if bad else "1.0.1")
+    return Case(make_wheel("dist", requires=["core~=1.0.0"]), core)
+
+
+def lost_requirement(bad):
+    line = 'nvidia-cublas; platform_system == "Linux"'
+    macos = make_wheel("dist", tag="py3-none-macosx_11_0_arm64", requires=[] if bad else [line])
+    return Case(make_wheel("dist", requires=[line]), macos)
+
+
 def missing_library(bad):
     # The test host has libxslt, and that must not count.
     return Case(linked(library("libxslt.so.1" if bad else "libz.so.1")))
@@ -193,6 +218,11 @@ CASES = {
     "metadata": bad_metadata,
     "layout": layout,
     "false-tag": false_tag,
+    "false-python-tag": false_python_tag,
+    "entry-points": entry_points,
+    "odd-name": odd_name,
+    "unsatisfiable": unsatisfiable,
+    "lost-requirement": lost_requirement,
     "missing-library": missing_library,
     "missing-companion": missing_companion,
     "missing-data": missing_data,
@@ -311,6 +341,16 @@ def test_tags_that_the_binaries_contradict():
         ({"metadata": HEAD + "License-File: LICENSE\n"}, "licence file"),
         ({"metadata": HEAD + "License: MIT\nLicense-Expression: MIT\n"}, "both"),
         ({"metadata": HEAD + "Classifier: Private :: Do Not Upload\n"}, "bars uploads"),
+        ({"metadata": HEAD + "Classifier: Topic :: Nothing\n"}, "is unknown"),
+        ({"metadata": HEAD + "Classifier: Natural Language :: Ukranian\n"}, "is deprecated"),
+        ({"metadata": HEAD + f"Summary: {'x' * 513}\n"}, "over 512"),
+        ({"metadata": HEAD + f"Project-URL: {'x' * 33}, https://example.org\n"}, "1 to 32"),
+        ({"metadata": HEAD + "Project-URL: Home, example.org\n"}, "no http"),
+        ({"metadata": HEAD + "Home-page: git@example.org:demo.git\n"}, "no http"),
+        ({"metadata": HEAD + "Author-email: nobody@localhost\n"}, "no e-mail"),
+        ({"metadata": HEAD + "Provides-Dist: a b\n"}, "is not valid"),
+        ({"tag": "py3-none-macosx_14_2_arm64"}, "PyPI knows"),
+        ({"tag": "py3-none-manylinux2010_aarch64"}, "PyPI knows"),
         ({"files": {"demo-1.0.dist-info/entry_points.txt": "x = y"}}, "entry_points"),
         ({"files": {"demo/zeros": bytes(70 << 20)}}, "expands"),
     ],
@@ -321,6 +361,37 @@ def test_pypis_rules(options, text):
     (finding,) = wheelsmith.check(wheel, pypi=True).findings
     assert text in finding.message
     assert finding_codes(wheel) == []
+
+
+@pytest.mark.parametrize("filename", ["demo.whl", "demo-1%2E0-py3-none-any.whl", "demo-1.0-py3-none-any.WHL"])
+def test_pypi_refuses_a_file_name_that_we_forgive(filename):
+    assert finding_codes(make_wheel("dist", tag=PURE_TAG, filename=filename), pypi=True) == ["pypi", "file-name"]
+
+
+def test_a_local_pin_behind_an_extra_is_only_a_warning():
+    report = wheelsmith.check(make_wheel("dist", requires=['a==1+cu130; extra == "gpu"'], tag=PURE_TAG), pypi=True)
+    assert (report.ok, [finding.code for finding in report.findings]) == (True, ["local-pin"])
+
+
+def test_a_vendors_gpu_code_is_not_the_projects():
+    own, vendors = hip_library(["gfx90a"]).read_bytes(), hip_library(["gfx942"]).read_bytes()
+    wheel = make_wheel("dist", {"demo/a.so": own, "demo/b.so": own, "demo.libs/librccl-0123abcd.so.1": vendors})
+    assert finding_codes(wheel, require_gpu="gfx942") == ["missing-gpu-target"]
+    assert finding_codes(wheel, require_gpu={"librccl*": "gfx942", "demo/*": "gfx90a"}) == []
+    assert finding_codes(wheel, require_gpu="demo/*=gfx90a,gfx942") == ["missing-gpu-target"] * 2
+    assert finding_codes(wheel, require_gpu="none.so=gfx90a") == ["missing-gpu-target"]
+    inspection = wheelsmith.inspect(wheel)
+    assert [target.name for target in inspection.gpu_targets] == ["gfx90a"]
+    assert [target.name for target in inspection.vendor_gpu_targets] == ["gfx942"]
+
+
+def test_what_was_not_examined_is_named(dep):
+    windows = make_wheel("dist", {"demo/ext.pyd": "MZ"}, tag="py3-none-win_amd64")
+    assert "of `demo/ext.pyd`" in wheelsmith.check(windows).notes[0]
+    assert "`--pypi`" in wheelsmith.check(windows).notes[-1]
+    assert "`--pypi`" not in wheelsmith.check(windows, pypi=True).notes[-1]
+    assert "machine has `libdep.so.1`" in wheelsmith.check(linked(dep), exclude="libdep*").notes[0]
+    assert wheelsmith.check(linked(dep), ignore="missing-library").notes[-1] == "Ignored: 1 of its findings"
 
 
 def test_the_size_finding_names_the_largest_members():

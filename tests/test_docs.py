@@ -16,7 +16,7 @@ from wheelsmith import errors, results
 from wheelsmith.options.commands import COMMANDS
 from wheelsmith.options.config import settled
 from wheelsmith.options.kinds import declared
-from wheelsmith.reports.check.findings import CODES
+from wheelsmith.reports.check.findings import CODES, SMOKE_CODES
 from wheelsmith.vendors.stack_file import load_stacks
 
 PAGES = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")))
@@ -89,7 +89,7 @@ def test_every_option_is_documented():
 
 def test_every_finding_is_documented():
     documented = re.findall(r"`([a-z-]+)`(?=.*? \| )", text_of("docs/findings.md"))
-    assert set(documented) == set(CODES)
+    assert set(documented) == {*CODES, *SMOKE_CODES}
 
 
 def test_every_result_is_exported_and_its_fields_are_documented():

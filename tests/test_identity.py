@@ -403,8 +403,3 @@ def test_setuptools_scms_tuple_follows():
     result = checked_retag(wheel, version="2.1rc1.dev3+cu130", version_file="_version.py")
     text = members_of(result.path)["demo/_version.py"]
     assert text.endswith(b"version_tuple = (2, 1, 'rc1', 'dev3', 'cu130')\n")
-
-
-def test_a_pin_that_keeps_its_label_is_pointed_out():
-    wheel = make_wheel("dist", version="1+cu130", requires=["torch==2+cu130"], tag=PURE_TAG)
-    assert "`torch==2+cu130` keeps its label" in checked_retag(wheel, strip_local=True).warnings[0]

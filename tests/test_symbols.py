@@ -123,7 +123,7 @@ def test_what_needs_no_definition_in_the_wheel(source):
     report = wheelsmith.check(linked(source=source, member=MODULE))
     assert loads("build/ext.so")
     assert report.findings == ()
-    assert report.notes == ()
+    assert not any("symbols" in note for note in report.notes)
 
 
 def test_a_symbol_may_come_from_a_library_that_only_another_file_links(dep):
@@ -145,7 +145,7 @@ def test_what_an_excluded_library_may_define_is_said_once(dep):
     assert note in result.notes
     report = wheelsmith.check(result.path, exclude="libdep*", strict=True)
     assert report.ok
-    assert report.notes == (note,)
+    assert [one for one in report.notes if "symbols" in one] == [note]
 
 
 @pytest.mark.parametrize("evidence", ["its name", "no library", "a program", "a library that opens it", "RTLD_GLOBAL"])

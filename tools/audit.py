@@ -24,8 +24,8 @@ from wheelsmith.blob import DiskFile
 from wheelsmith.graph import Binary
 from wheelsmith.options.globs import matches_any
 from wheelsmith.platforms.linux.loader import search_folders
-from wheelsmith.platforms.linux.markers import unconditional
 from wheelsmith.platforms.linux.policy import is_system_library
+from wheelsmith.platforms.markers import unconditional
 from wheelsmith.resolve.data_folders import data_folders
 from wheelsmith.run import Run
 from wheelsmith.vendors.model import for_major

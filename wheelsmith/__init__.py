@@ -1,6 +1,6 @@
 """Turn a built wheel into a releasable one."""
 
-from wheelsmith.api import bundle, check, diff, edit, inspect, retag
+from wheelsmith.api import bundle, check, diff, edit, inspect, retag, smoke
 from wheelsmith.errors import (
     ConfigError,
     ElfError,
@@ -63,4 +63,5 @@ __all__ = [
     "edit",
     "inspect",
     "retag",
+    "smoke",
 ]

@@ -81,6 +81,8 @@ def bundle(
     version: str | None = None,
     local: str | int | None = None,
     strip_local: bool | None = None,
+    bump: str | None = None,
+    dev: str | int | None = None,
     nightly_of: StrPath | None = None,
     version_file: Texts | None = None,
     name: str | None = None,
@@ -120,6 +122,8 @@ def retag(
     version: str | None = None,
     local: str | int | None = None,
     strip_local: bool | None = None,
+    bump: str | None = None,
+    dev: str | int | None = None,
     nightly_of: StrPath | None = None,
     version_file: Texts | None = None,
     name: str | None = None,
@@ -162,6 +166,8 @@ def edit(
     version: str | None = None,
     local: str | int | None = None,
     strip_local: bool | None = None,
+    bump: str | None = None,
+    dev: str | int | None = None,
     nightly_of: StrPath | None = None,
     version_file: Texts | None = None,
     name: str | None = None,
@@ -228,7 +234,7 @@ def check(
     pypi: bool | None = None,
     require_symbol: Pairs | None = None,
     forbid_symbol: Pairs | None = None,
-    require_gpu: Texts | None = None,
+    require_gpu: Pairs | None = None,
     allow_undefined: Texts | None = None,
     cuda: str | int | None = None,
     rocm: str | int | None = None,
@@ -250,6 +256,34 @@ def check(
     from wheelsmith.reports.check.report import check_wheels
 
     return _call("check", check_wheels, locals())
+
+
+@_one_or_many
+def smoke(
+    wheels: Wheels,
+    *,
+    run: Texts | None = None,
+    python: StrPath | None = None,
+    find_links: Texts | None = None,
+    no_deps: bool | None = None,
+    timeout: float | None = None,
+    exclude: Texts | None = None,
+    mode: str | None = None,
+    stack: Texts | None = None,
+    ignore: Texts | None = None,
+    strict: bool | None = None,
+    jobs: int | None = None,
+    config: StrPath | None = None,
+    progress: OnProgress | None = None,
+    **unknown: Never,
+) -> CheckReport | tuple[CheckReport, ...]:
+    """Install wheels in a new environment, run their code, and find what fails or needs this host.
+
+    A broken wheel gives findings, not an exception. The keywords are the options of `wheelsmith smoke --help`.
+    """
+    from wheelsmith.reports.smoke.report import smoke_wheels
+
+    return _call("smoke", smoke_wheels, locals())
 
 
 def diff(

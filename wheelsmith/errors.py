@@ -1,7 +1,9 @@
 """Every failure that a user can cause is one of these."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+
+_MOST_NAMED = 3
 
 
 class WheelsmithError(Exception):
@@ -60,6 +62,12 @@ class ToolError(WheelsmithError):
 
 class FileError(WheelsmithError):
     """A file cannot be read or written."""
+
+
+def some_of(names: Sequence[str]) -> str:
+    """List the first few names, and count the rest."""
+    listed = ", ".join(f"`{name}`" for name in names[:_MOST_NAMED])
+    return f"{listed} and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else listed
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:

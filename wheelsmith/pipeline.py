@@ -10,7 +10,7 @@ from wheelsmith.errors import OptionError, UsageError, failing_as
 from wheelsmith.options.commands import BundleOptions, EditOptions, RetagOptions, WriteOptions
 from wheelsmith.results import CopiedFile, WriteResult
 from wheelsmith.run import Run
-from wheelsmith.steps import bundle, files, identity, metadata, relink, retag, sbom, strip, version_files
+from wheelsmith.steps import bundle, files, identity, metadata, relink, requirements, retag, sbom, strip, version_files
 from wheelsmith.wheel.changes import header_changes, tag_changes
 from wheelsmith.wheel.draft import Copy, Draft, Drafts, draft_of, for_each
 from wheelsmith.wheel.reader import open_wheel
@@ -30,7 +30,7 @@ class Step(NamedTuple):
 
 STEPS = (
     Step(WriteOptions, identity.rename),
-    Step(WriteOptions, metadata.edit_requirements),
+    Step(WriteOptions, requirements.edit_requirements),
     Step(WriteOptions, metadata.edit_fields),
     Step(WriteOptions, version_files.rewrite_version_files),
     Step(EditOptions, files.remove_files),
@@ -39,6 +39,7 @@ STEPS = (
     Step(RetagOptions, retag.retag),
     Step(BundleOptions, strip.strip),
     Step(BundleOptions, bundle.bundle),
+    Step(WriteOptions, retag.verify_python_tags),
     # The SBOM holds hashes, so every step that changes a member's bytes comes before it.
     Step(WriteOptions, sbom.update_sbom),
     Step(WriteOptions, metadata.keep_metadata_valid),

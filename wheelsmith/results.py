@@ -139,11 +139,12 @@ class Inspection:
     gpu_targets: tuple[GpuTarget, ...]
     sizes: tuple[SizeShare, ...]
     warnings: tuple[str, ...]
+    vendor_gpu_targets: tuple[GpuTarget, ...] = ()
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that `check` holds against a wheel."""
+    """One thing that `check` or `smoke` holds against a wheel."""
 
     code: str
     level: Level
@@ -154,7 +155,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class CheckReport:
-    """The verdict of `check` on one wheel. `notes` say what it could not examine."""
+    """The verdict of `check` or `smoke` on one wheel. `notes` say what it could not examine."""
 
     path: Path
     ok: bool

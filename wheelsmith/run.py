@@ -1,20 +1,26 @@
 """What one call of a command owns: threads, progress, cancellation, caches and scratch folders."""
 
+import math
 import os
+import signal
 import subprocess
+import sys
 import threading
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+import time
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from wheelsmith.limits import MIB
 from wheelsmith.options.globs import GlobUse
 from wheelsmith.results import Progress
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.005
+_MOST_OUTPUT = 16 * MIB
 
 
 def _usable_cpus() -> int:
@@ -86,23 +92,59 @@ class Run:
         result: Value = self._results[key]
         return result
 
+    def at_end(self, action: Callable[[], object]) -> None:
+        """Do this when the run ends in any way, before its earlier scratch folders go."""
+        self._cleanup.callback(action)
+
     def scratch(self) -> Path:
         """A new folder that lasts until the run ends."""
         import tempfile  # 2 ms that few runs need
 
         return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="wheelsmith-")))
 
-    def call(self, command: Sequence[str]) -> tuple[int, str]:
-        """Run an outside program, and return its exit status and all its output. It is killed if the run stops."""
-        with subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
-        ) as process:
+    def call(
+        self,
+        command: Sequence[str] | str,
+        *,
+        variables: Mapping[str, str] | None = None,
+        folder: Path | None = None,
+        timeout: float = math.inf,
+    ) -> tuple[int | None, str]:
+        """Run an outside program, or a text in the shell. Return its status, or None past the timeout, and its output.
+
+        It is killed if the run stops, and what it has started is killed in any case.
+        """
+        import tempfile
+
+        # A pipe would stay open for as long as any of its children lives.
+        with tempfile.TemporaryFile() as output:
+            process = subprocess.Popen(
+                command,
+                shell=isinstance(command, str),
+                env=variables,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
             try:
-                while True:
-                    try:
-                        output, _ = process.communicate(timeout=_POLL_SECONDS)
-                        return process.returncode, output
-                    except subprocess.TimeoutExpired:
-                        self.advance(0)
+                status = self._wait(process, time.monotonic() + timeout)
             finally:
-                process.kill()
+                _kill_with_children(process)
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _MOST_OUTPUT))
+            return status, output.read().decode(errors="replace")
+
+    def _wait(self, process: subprocess.Popen[bytes], deadline: float) -> int | None:
+        while process.poll() is None and time.monotonic() < deadline:
+            self.advance(0)
+            time.sleep(_POLL_SECONDS)
+        return process.returncode
+
+
+def _kill_with_children(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.wait()

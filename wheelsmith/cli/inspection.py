@@ -35,10 +35,11 @@ def show(out: Terminal, result: Inspection, verbose: bool) -> None:
         out.line()
         out.line(("Libraries", "bold"))
         _Tree(out, result.binaries, verbose).show()
-    if result.gpu_targets:
-        out.line()
-        out.line(("GPU targets", "bold"), (" (bytes in the binaries)", "dim"))
-        _bars(out, list(map(_target_bar, result.gpu_targets)))
+    for title, targets in (("GPU targets", result.gpu_targets), ("Vendors' GPU targets", result.vendor_gpu_targets)):
+        if targets:
+            out.line()
+            out.line((title, "bold"), (" (bytes in the binaries)", "dim"))
+            _bars(out, list(map(_target_bar, targets)))
     if result.sizes:
         out.line()
         out.line(("Where the compressed bytes go", "bold"))

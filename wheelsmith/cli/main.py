@@ -31,6 +31,7 @@ _EXAMPLES = {
     "edit": ("demo.whl --add libfix.so=demo/lib/ --build 1", "demo.whl --set-rpath '*.so=$ORIGIN/lib'"),
     "inspect": ("torch.whl", "--graph demo/_C.so"),
     "check": ("--max-size 400MiB dist/*.whl", "--pypi --strict --require-gpu sm_90a demo.whl"),
+    "smoke": ("wheelhouse/*.whl", "demo.whl --run 'python -m demo.selftest'"),
     "diff": ("dist/demo.whl wheelhouse/demo.whl",),
 }
 
@@ -128,6 +129,6 @@ def _run(
     view = report.View(None if as_json else Terminal(sys.stdout), None if quiet else errors, verbose, graph)
     for result in results:
         view.show(result)
-    if name == "check":
+    if name in ("check", "smoke"):
         return 0 if all(result.ok for result in results) else 1
     return 1 if exit_code and not outcome.identical else 0

@@ -124,7 +124,8 @@ class View(NamedTuple):
             for finding in self._first(out, findings, _MOST_OF_A_CODE):
                 label = f"{finding.level}[{finding.code}]", _LEVEL_STYLES[finding.level]
                 out.paragraph("  ", label, " ", text=finding.message)
-            out.paragraph(("    hint: ", "cyan"), text=findings[0].hint)
+            for hint in self._first(out, list(dict.fromkeys(one.hint for one in findings)), _MOST_OF_A_CODE):
+                out.paragraph(("    hint: ", "cyan"), text=hint)
         for note in result.notes:
             out.paragraph("  ", text=note, style="dim")
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelsmith.options.kinds import LABEL, NUMBER, PATH, PATHS, SWITCH, TEXT, TEXTS, option
+from wheelsmith.options.kinds import LABEL, NUMBER, PATH, PATHS, SECONDS, SWITCH, TEXT, TEXTS, option
 
 # The headings of `--help`, in its order.
 GROUPS = (
-    "GPU stack", "Libraries", "Platform tag", "Files", "Rules", "Name, version and tags", "Requirements and metadata",
-    "Output", "General",
+    "Environment", "GPU stack", "Libraries", "Platform tag", "Files", "Rules", "Name, version and tags",
+    "Requirements and metadata", "Output", "General",
 )  # fmt: skip
-STACK, LIBRARIES, PLATFORM, FILES, RULES, IDENTITY, METADATA, OUTPUT, GENERAL = GROUPS
+ENVIRONMENT, STACK, LIBRARIES, PLATFORM, FILES, RULES, IDENTITY, METADATA, OUTPUT, GENERAL = GROUPS
 # The stacks that are chosen by the option of their name.
 STACK_OPTIONS = ("cuda", "rocm", "xpu")
 
@@ -29,15 +29,21 @@ class WriteOptions(CommonOptions):
 
     version: str | None = option(TEXT, IDENTITY, "Set the version.", "V")
     local: str | None = option(LABEL, IDENTITY, "Set the local label, as in 1.0+cu130.", "LABEL")
-    strip_local: bool = option(SWITCH, IDENTITY, "Remove the local label.")
-    nightly_of: Path | None = option(PATH, IDENTITY, "Take this wheel's .devN and +local.", "WHEEL")
+    strip_local: bool = option(SWITCH, IDENTITY, "Remove the local label, also from pins that have it.")
+    bump: str | None = option(TEXT, IDENTITY, "Go to the next major, minor or patch version.", "PART")
+    dev: str | None = option(LABEL, IDENTITY, "Make it the dev release of this number, or of today's date.", "N|today")
+    nightly_of: str | None = option(
+        TEXT, IDENTITY, "Take the .devN and +local of a wheel, an installed NAME, or NAME==V.", "WHEEL|NAME"
+    )
     version_file: tuple[str, ...] = option(TEXTS, IDENTITY, "Also replace the old version in these members.", "GLOB")
     name: str | None = option(TEXT, IDENTITY, "Rename the project.", "NAME")
     python_tag: str | None = option(TEXT, IDENTITY, "Replace the Python tags; +TAG adds, -TAG removes.", "TAGS")
     abi_tag: str | None = option(TEXT, IDENTITY, "Replace the ABI tags; +TAG adds, -TAG removes.", "TAGS")
     build: str | None = option(LABEL, IDENTITY, "Set the build tag; - removes it.", "TAG")
 
-    pin: tuple[Path, ...] = option(PATHS, METADATA, "Require exactly this wheel's version.", "WHEEL")
+    pin: tuple[str, ...] = option(
+        TEXTS, METADATA, "Require exactly the version of a wheel, an installed NAME, or NAME==V.", "WHEEL|NAME"
+    )
     requires: tuple[str, ...] = option(TEXTS, METADATA, "Add or replace a requirement.", "REQ")
     drop_requires: tuple[str, ...] = option(TEXTS, METADATA, "Remove the requirements on these projects.", "GLOB")
     set_field: tuple[str, ...] = option(TEXTS, METADATA, "Set a field, or add one that may repeat.", "NAME=VALUE")
@@ -151,16 +157,41 @@ class BundleOptions(BindingOptions, WriteOptions):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CheckOptions(BindingOptions):
-    """The options of `check`."""
+class GateOptions(CommonOptions):
+    """The options of the commands that report findings."""
 
     ignore: tuple[str, ...] = option(TEXTS, RULES, "Drop the findings with this code.", "CODE")
     strict: bool = option(SWITCH, RULES, "Fail on warnings too.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CheckOptions(GateOptions, BindingOptions):
+    """The options of `check`."""
+
     max_size: str | None = option(LABEL, RULES, "Fail above this size, such as 400MiB.", "SIZE")
     pypi: bool = option(SWITCH, RULES, "Add PyPI's upload rules.")
     require_symbol: tuple[str, ...] = option(TEXTS, RULES, "These files must define such a symbol.", "GLOB=SYMBOL")
     forbid_symbol: tuple[str, ...] = option(TEXTS, RULES, "These files must define no such symbol.", "GLOB=SYMBOL")
-    require_gpu: tuple[str, ...] = option(TEXTS, RULES, "GPU targets that must be there: sm_90a,gfx942.", "LIST")
+    require_gpu: tuple[str, ...] = option(
+        TEXTS, RULES, "GPU targets of the project's own code, or of each of these files: sm_90a,gfx942.", "[GLOB=]LIST"
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SmokeOptions(GateOptions):
+    """The options of `smoke`."""
+
+    run: tuple[str, ...] = option(
+        TEXTS, ENVIRONMENT, "Also run this shell command, and watch what it loads.", "COMMAND"
+    )
+    python: str | None = option(TEXT, ENVIRONMENT, "The interpreter. Default: the one that runs wheelsmith.", "PATH")
+    find_links: tuple[str, ...] = option(TEXTS, ENVIRONMENT, "Look for requirements here too.", "DIR")
+    no_deps: bool = option(SWITCH, ENVIRONMENT, "Install no requirements.")
+    timeout: float | None = option(SECONDS, ENVIRONMENT, "For each import and command. Default: 120.", "SECONDS")
+
+    exclude: tuple[str, ...] = option(TEXTS, LIBRARIES, "These libraries may come from this host.", "GLOB")
+    mode: str | None = option(TEXT, STACK, "With system, the stacks' libraries may come from this host.", "MODE")
+    stack: tuple[Path, ...] = option(PATHS, STACK, "Add to or override the stack data.", "FILE")
 
 
 COMMANDS: dict[str, type[CommonOptions]] = {
@@ -169,5 +200,6 @@ COMMANDS: dict[str, type[CommonOptions]] = {
     "edit": EditOptions,
     "inspect": SupplierOptions,
     "check": CheckOptions,
+    "smoke": SmokeOptions,
     "diff": CommonOptions,
 }

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from wheelsmith.errors import ConfigError, UsageError, WheelsmithError, did_you_mean
 from wheelsmith.options.commands import COMMANDS, CommonOptions
-from wheelsmith.options.kinds import PATH, PATHS, Option, declared
+from wheelsmith.options.kinds import PATH, PATHS, Option, declared, names_a_wheel
 from wheelsmith.options.toml_file import read_toml
 
 Options = TypeVar("Options", bound=CommonOptions)
 
 # Giving one of these overrides a default for the other, which it would contradict.
-_RIVALS = ({"local", "strip_local"}, {"into", "lib_sdir"})
+_RIVALS = ({"local", "strip_local"}, {"into", "lib_sdir"}, {"dev", "nightly_of"})
 
 
 @contextmanager
@@ -108,7 +108,8 @@ def _anchored(option: Option, value: Any, folder: Path) -> Any:
     is_path = (
         option.kind in (PATH, PATHS)
         or option.name == "add"
-        or (option.name == "include" and "/" in value)
-        or (option.name == "provided_by" and ("/" in value or value.endswith(".whl")))
+        or (option.name in ("include", "python") and "/" in value)
+        or (option.name == "find_links" and "://" not in value)
+        or (option.metavar == "WHEEL|NAME" and (names_a_wheel(value) or (folder / value).is_file()))
     )
-    return os.path.join(folder, value) if is_path else value  # noqa: PTH118 (Path would drop a final slash)
+    return os.path.join(folder, os.path.expanduser(value)) if is_path else value  # noqa: PTH111, PTH118 (Path would drop a final slash)

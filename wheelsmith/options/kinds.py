@@ -22,6 +22,11 @@ def as_path(given: Any) -> Path:
     return Path(os.path.expanduser(_as_text(given)))  # noqa: PTH111 (Path's own raises for `~nobody`)
 
 
+def names_a_wheel(text: str) -> bool:
+    """For an option that takes a wheel or a distribution's name: whether the text is a path."""
+    return "/" in text or "\\" in text or text.lower().endswith(".whl")
+
+
 def _as_switch(given: Any) -> bool:
     if not isinstance(given, bool):
         raise TypeError
@@ -32,6 +37,12 @@ def _as_number(given: Any) -> int:
     if isinstance(given, bool) or not isinstance(given, int | str):
         raise TypeError
     return int(given)
+
+
+def _as_seconds(given: Any) -> float:
+    if isinstance(given, bool) or not float(given) > 0:
+        raise ValueError
+    return float(given)
 
 
 def _as_label(given: Any) -> str:
@@ -50,6 +61,7 @@ class Kind(NamedTuple):
 
 SWITCH = Kind("true or false", _as_switch, default=False)
 NUMBER = Kind("a whole number", _as_number)
+SECONDS = Kind("a number of seconds above 0", _as_seconds)
 TEXT = Kind("text in quotes", _as_text)
 LABEL = Kind("text in quotes", _as_label)
 PATH = Kind("a path", as_path)

@@ -13,7 +13,7 @@ from wheelsmith.places import Candidate, Folder, Found
 from wheelsmith.platforms.linux.host import Host
 from wheelsmith.platforms.linux.policy import libc_of
 from wheelsmith.platforms.linux.verdict import Judge
-from wheelsmith.reports.gpu import summed
+from wheelsmith.reports.gpu import summed, vendors_members
 from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.installed import resolve_scan
 from wheelsmith.resolve.resolver import Resolver
@@ -56,6 +56,7 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
         _info(Binary(name, wheel.entries[name], facts), dependencies[name], summed([scan.gpu_code[name]]))
         for name, facts in scan.binaries.items()
     ]
+    vendors = vendors_members(scan, choices.stacks)
     damage = [error.cause for _, error in sorted(scan.damaged.items())]
     return Inspection(
         path=file.path,
@@ -68,7 +69,8 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
         best_tag=best_tag,
         best_tag_reason=reason,
         binaries=tuple(binaries),
-        gpu_targets=summed(scan.gpu_code.values()),
+        gpu_targets=summed(code for name, code in scan.gpu_code.items() if name not in vendors),
+        vendor_gpu_targets=summed(scan.gpu_code[name] for name in vendors),
         sizes=_size_shares(wheel.entries),
         warnings=(*(disagreement.text for disagreement in wheel.disagreements), *damage),
     )

@@ -14,7 +14,7 @@ from wheelsmith.errors import OptionError
 from wheelsmith.graph import Provided
 from wheelsmith.options.kinds import as_path
 from wheelsmith.places import Found, Indexed, Place, WheelPlace
-from wheelsmith.platforms.linux.markers import unconditional
+from wheelsmith.platforms.markers import unconditional
 from wheelsmith.resolve.site_packages import site_folders
 from wheelsmith.vendors.model import Component
 from wheelsmith.vendors.stacks import Stacks

@@ -11,8 +11,8 @@ from wheelsmith.binary.names import file_name_of, is_unversioned
 from wheelsmith.graph import Binary, Need, Provided, Reason
 from wheelsmith.options.globs import matches_any
 from wheelsmith.platforms.linux.loader import Loader, SearchPath, absolute_entries
-from wheelsmith.platforms.linux.markers import unconditional
 from wheelsmith.platforms.linux.policy import is_libc, is_libpython, is_system_library
+from wheelsmith.platforms.markers import unconditional
 from wheelsmith.resolve.choices import Choices
 from wheelsmith.resolve.frameworks import linked_frameworks
 from wheelsmith.resolve.sources import Sources
@@ -98,14 +98,15 @@ class Suppliers:
         self.choices, self.stacks, self.platform, self.own = choices, choices.stacks, platform, own
         self.question = Question.TO_BUNDLE if sources else Question.AS_INSTALLED
         self.project = canonical(wheel.name.project) if wheel else ""
-        self.requirements = unconditional(wheel.metadata.values(FIELD), wheel.name.tags) if wheel else []
+        tags = wheel.name.tags._replace(platform=frozenset([f"linux_{platform.architecture}"])) if wheel else None
+        self.requirements = unconditional(wheel.metadata.values(FIELD), tags) if wheel and tags else []
         self.foreign = foreign
         tree = Tree(wheel.members if isinstance(wheel, Draft) else wheel.entries if wheel else ())
         self.loader = Loader(platform, tree, wheel.name.tags if wheel else None)
         self.index = WheelIndex(own, tree, self.loader.is_musl, foreign)
         self.vendor_wheels = sources.providers if sources else []
         outside = [library for library in needed if not self.index.by_name(library, None)]
-        self.frameworks = linked_frameworks(choices, outside, self.project, wheel.name.tags) if wheel else []
+        self.frameworks = linked_frameworks(choices, outside, self.project, tags) if tags else []
         label = wheel.name.version.local if wheel else None
         self.releases = WheelReleases(choices, label or "", needed, self.frameworks, sources)
         self._preloaders = [library for library in needed if self.stacks.rules_for(library).loads]

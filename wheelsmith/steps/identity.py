@@ -1,21 +1,24 @@
 """Gives each wheel its new project name, version, Python and ABI tags, and build tag."""
 
-from pathlib import Path
+import re
+import time
 
 from packaging.version import Version
 
-from wheelsmith.errors import FileError, OptionError, UsageError, failing_as
+from wheelsmith.errors import OptionError, UsageError
 from wheelsmith.options.commands import WriteOptions
 from wheelsmith.run import Run
+from wheelsmith.steps.references import read_reference
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
 from wheelsmith.wheel.name import BUILD_TAG, PROJECT_NAME, TAG, WheelName, parse_version
-from wheelsmith.wheel.reader import open_wheel
+
+_PARTS = ("major", "minor", "patch")
 
 
 def rename(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts:
     """The step. METADATA follows here, and the folders, WHEEL and SBOMs when the draft is sealed."""
     _ensure_valid(options)
-    nightly = _nightly_version(options.nightly_of) if options.nightly_of else None
+    nightly = _nightly(options)
 
     def renamed(draft: Draft) -> Draft:
         old, metadata = draft.name, draft.metadata
@@ -32,17 +35,6 @@ def rename(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts:
         return draft._replace(name=new, metadata=metadata)
 
     return for_each(drafts, run, renamed)
-
-
-def name_of(path: Path) -> WheelName:
-    """The identity of a wheel that an option refers to."""
-    with failing_as(f"Cannot read `{path}`"):
-        if not path.exists():
-            hint = "This option takes a wheel; a requirement goes to `--requires`"
-            raise FileError("there is no such file", hint=hint)
-        wheel = open_wheel(path)
-        wheel.ensure_agreed()
-    return wheel.name
 
 
 def changed_tags(old: frozenset[str], change: str | None, flag: str) -> frozenset[str]:
@@ -63,6 +55,10 @@ def changed_tags(old: frozenset[str], change: str | None, flag: str) -> frozense
 def _ensure_valid(options: WriteOptions) -> None:
     if options.local is not None and options.strip_local:
         raise UsageError("`--local` and `--strip-local` contradict each other", flags=["--local", "--strip-local"])
+    if options.dev is not None and options.nightly_of:
+        raise UsageError("`--dev` and `--nightly-of` contradict each other", flags=["--dev", "--nightly-of"])
+    if options.bump not in (None, *_PARTS):
+        raise OptionError(f"`--bump {options.bump}` is not one of {', '.join(_PARTS)}", flags=["--bump"])
     if options.name is not None and not PROJECT_NAME.fullmatch(options.name):
         raise OptionError(f"`{options.name}` is not a valid project name")
     if options.version is not None and parse_version(options.version) is None:
@@ -71,23 +67,38 @@ def _ensure_valid(options: WriteOptions) -> None:
         raise OptionError(f"`{options.local}` is not a valid local label", hint="Use letters, digits and dots")
 
 
-def _nightly_version(path: Path) -> Version:
-    version = name_of(path).version
-    if version.dev is None:
-        raise OptionError(f"`--nightly-of` needs a dev release, and `{path}` is {version}", flags=["--nightly-of"])
-    return version
+def _nightly(options: WriteOptions) -> Version | None:
+    """A version with the `.devN` that the wheels are to get."""
+    if options.nightly_of:
+        version = read_reference("--nightly-of", options.nightly_of).version
+        if version.dev is None:
+            cause = f"`--nightly-of` needs a dev release, and `{options.nightly_of}` is {version}"
+            raise OptionError(cause, flags=["--nightly-of"])
+        return version
+    if options.dev is None:
+        return None
+    number = time.strftime("%Y%m%d", time.gmtime()) if options.dev.lower() == "today" else options.dev
+    if not re.fullmatch("[0-9]{1,20}", number):
+        raise OptionError(f"`--dev {options.dev}` is neither a number nor `today`", flags=["--dev"])
+    return Version(f"0.dev{number}")
 
 
 def _new_version(old: Version, nightly: Version | None, options: WriteOptions) -> Version:
     version = Version(options.version) if options.version else old
     public, local = version.public, version.local
-    if nightly:
-        epoch = f"{version.epoch}!" if version.epoch else ""
-        release = ".".join(map(str, version.release[:3]))
-        public, local = f"{epoch}{release}.dev{nightly.dev}", nightly.local
+    release = _bumped(version.release, _PARTS.index(options.bump)) if options.bump else version.release
+    if options.nightly_of and nightly:
+        release, local = release[:3], nightly.local
+    if nightly or options.bump:
+        public = f"{version.epoch}!{'.'.join(map(str, release))}" + (f".dev{nightly.dev}" if nightly else "")
     if options.local or options.strip_local:
         local = (options.local or "").removeprefix("+")
     return Version(f"{public}+{local}" if local else public)
+
+
+def _bumped(release: tuple[int, ...], index: int) -> tuple[int, ...]:
+    padded = (*release, 0, 0)
+    return *padded[:index], padded[index] + 1, *(0 for _ in release[index + 1 :])
 
 
 def _new_build(old: str | None, change: str | None) -> str | None:

@@ -1,6 +1,5 @@
-"""Edits the requirements and the other fields of METADATA, and keeps it valid."""
+"""Edits the fields of METADATA other than requirements, and keeps it valid."""
 
-import re
 from fnmatch import fnmatchcase
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -11,41 +10,14 @@ from wheelsmith.options.commands import WriteOptions
 from wheelsmith.options.globs import split_pair
 from wheelsmith.results import Change
 from wheelsmith.run import Run
-from wheelsmith.steps.identity import name_of
-from wheelsmith.wheel import core_metadata, requirements
+from wheelsmith.wheel import core_metadata
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
 from wheelsmith.wheel.headers import FIELD_NAME, Headers
-from wheelsmith.wheel.name import PROJECT_NAME, WheelName, canonical, parse_version
 from wheelsmith.wheel.paths import escapes, tidied
 
 _OWN_OPTION = {"name": "--name", "version": "--version", "requires-dist": "--requires` or `--drop-requires"}
-_EXACT_PIN = re.compile(r"(===?\s*)([0-9vV][\w.!+-]*)(?![\w.!+*-])")
 # Installers read these from `.dist-info`, so they stay there even if they are declared as licence files.
 _FIXED = ("METADATA", "WHEEL", "entry_points.txt")
-
-# A wheel's identity before and after this run.
-_Rename = tuple[WheelName, WheelName]
-
-
-def edit_requirements(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts:
-    """The step: drop requirements, follow the renames within the set, then apply `--requires` and `--pin`."""
-    renames = [(draft.original.name, draft.name) for draft in drafts]
-    pins = [next((new for old, new in renames if old == pin), pin) for pin in map(name_of, options.pin)]
-
-    def edited(draft: Draft) -> Draft:
-        metadata = _without_requirements(draft.metadata, options.drop_requires, run)
-        # The wheel's own rename comes first, so that its pins on itself follow it and no namesake.
-        own_first = sorted(renames, key=lambda rename: rename[0] != draft.original.name)
-        metadata = metadata.rewritten(requirements.FIELD, lambda line: _following(own_first, line))
-        metadata = requirements.with_requirements(metadata, options.requires)
-        for pin in pins:
-            if canonical(pin.project) != canonical(draft.name.project):
-                metadata = requirements.pinned(metadata, pin.project, str(pin.version))
-        labelled = requirements.pinned_to_local_versions(metadata) if options.strip_local else []
-        warnings = [f"`{line}` keeps its label: that wheel is not in this call" for line in labelled]
-        return draft._replace(metadata=metadata).with_warnings(warnings)
-
-    return for_each(drafts, run, edited)
 
 
 def edit_fields(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts:
@@ -64,41 +36,6 @@ def edit_fields(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts:
         return draft._replace(metadata=metadata)
 
     return for_each(drafts, run, edited)
-
-
-def _without_requirements(metadata: Headers, globs: tuple[str, ...], run: Run) -> Headers:
-    projects = set(map(requirements.project_of, metadata.values(requirements.FIELD)))
-    dropped: set[str] = set()
-    for glob in globs:
-        matched = {project for project in projects if fnmatchcase(project, canonical(glob))}
-        run.globs.note("--drop-requires", glob, bool(matched), projects)
-        dropped |= matched
-    return metadata.without(requirements.FIELD, lambda line: requirements.project_of(line) in dropped)
-
-
-def _following(renames: list[_Rename], line: str) -> str:
-    """Give a requirement on a wheel of the set that wheel's new name and, if it is an exact pin, its new version."""
-    project = requirements.project_of(line)
-    namesakes = [(old, new) for old, new in renames if canonical(old.project) == project]
-    head, separator, marker = line.partition(";")
-    if not namesakes or "@" in head:
-        return line
-    old, new = namesakes[0]
-    if new.project != old.project:
-        head = PROJECT_NAME.sub(new.project, head, count=1)
-    return _EXACT_PIN.sub(lambda pin: pin[1] + _new_pin(pin[2], namesakes), head) + separator + marker
-
-
-def _new_pin(text: str, namesakes: list[_Rename]) -> str:
-    pinned = parse_version(text)
-    for old, new in namesakes:
-        if pinned == old.version:
-            return text if str(old.version) == str(new.version) else str(new.version)
-    # A pin with no local label admits every label, and so stays without one.
-    for old, new in namesakes:
-        if pinned == parse_version(old.version.public) and old.version.public != new.version.public:
-            return new.version.public
-    return text
 
 
 def _without_field(metadata: Headers, text: str, run: Run) -> Headers:

@@ -1,9 +1,12 @@
-"""Sets the platform tags that the user asks for, unless the binaries contradict them."""
+"""Sets the platform tags that the user asks for, and refuses any new tag that the binaries contradict."""
 
 import re
 
+from wheelsmith.binary.model import Facts
+from wheelsmith.binary.reading import facts_of
+from wheelsmith.blob import Blob
 from wheelsmith.errors import PlatformTagError
-from wheelsmith.options.commands import RetagOptions
+from wheelsmith.options.commands import RetagOptions, WriteOptions
 from wheelsmith.platforms.linux.tags import ensure_linux_tag, is_for_older_arm, parse_linux_tag
 from wheelsmith.run import Run
 from wheelsmith.steps.identity import changed_tags
@@ -30,6 +33,25 @@ def retag(drafts: Drafts, options: RetagOptions, run: Run) -> Drafts:
         return draft.with_platform_tags(new)
 
     return for_each(drafts, run, retagged)
+
+
+def verify_python_tags(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts:
+    """The step that judges `--python-tag` and `--abi-tag`, once the members are final."""
+    if options.no_verify or (options.python_tag is None and options.abi_tag is None):
+        return drafts
+    from wheelsmith.platforms.modules import objections
+
+    def verified(draft: Draft) -> Draft:
+        def read(name: str) -> tuple[Blob, Facts | None]:
+            return draft.members[name].blob, facts_of(name, draft.members[name].blob, run)
+
+        found = objections(draft.name.tags, draft.metadata.value("Requires-Python"), draft.members, read)
+        if first := next(found, None):
+            hint = "Build for those tags. If you know better, pass `--no-verify`"
+            raise PlatformTagError(f"{draft.name.tags} would be false: {first.text}", hint=hint)
+        return draft
+
+    return for_each(drafts, run, verified)
 
 
 def _judged(draft: Draft, tags: frozenset[str], added: frozenset[str] | None, options: RetagOptions, run: Run) -> Draft:

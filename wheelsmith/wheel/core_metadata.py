@@ -52,12 +52,16 @@ def licence_faults(metadata: Headers, dist_info: str, members: Container[str]) -
 
 def field_faults(metadata: Headers) -> dict[str, str]:
     """By field, in lower case, what twine and PyPI would refuse."""
-    from packaging.metadata import InvalidMetadata, Metadata  # 15 ms that only edits of fields need
+    from packaging.metadata import InvalidMetadata, Metadata  # 15 ms that only edits of fields and `--pypi` need
 
     # The `email` package takes seconds over millions of lines, and only free text is ever that long.
-    fields = tuple(field._replace(text=field.text[:_LONGEST_CHECKED]) for field in metadata.fields)
+    fields = tuple(field._replace(text=_shortened(field.text)) for field in metadata.fields)
     try:
         Metadata.from_email(metadata._replace(fields=fields, body=b"").to_bytes())
     except ExceptionGroup as group:
         return {error.field.lower(): str(error) for error in group.exceptions if isinstance(error, InvalidMetadata)}
     return {}
+
+
+def _shortened(text: bytes) -> bytes:
+    return text if len(text) <= _LONGEST_CHECKED else text[:_LONGEST_CHECKED].decode(errors="ignore").encode()

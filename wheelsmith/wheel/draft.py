@@ -11,6 +11,7 @@ from wheelsmith.errors import failing_as
 from wheelsmith.results import Change, LeftOut
 from wheelsmith.run import Run
 from wheelsmith.wheel.headers import Headers
+from wheelsmith.wheel.mending import mended
 from wheelsmith.wheel.name import WheelName
 from wheelsmith.wheel.record import SIGNATURES
 from wheelsmith.wheel.sbom import Provenance
@@ -136,15 +137,16 @@ def draft_of(scan: Scan) -> Draft:
         for name, entry in wheel.entries.items()
     }
     members.pop(wheel.record_path, None)
-    warnings = [f"{text}: mended" for _, text in scan.record_faults]
+    metadata, wheel_file, faults = mended(wheel)
+    warnings = [f"{text}: mended" for _, text in (*faults, *scan.record_faults)]
+    if odd := next((entry.name for name, entry in wheel.entries.items() if entry.name != name), None):
+        warnings.append(f"names such as `{odd}` have `\\` or `./`: mended")
     outcomes = {"tags": "the file name wins", "folder": "renamed"}
     warnings += [f"{text}: {outcomes[about]}" for about, text in wheel.disagreements if about in outcomes]
     for signature in SIGNATURES:
         if members.pop(f"{wheel.dist_info}/{signature}", None):
             warnings.append(f"`{signature}` is dropped: a rewritten wheel voids its signature")
-    draft = Draft(
-        wheel.file.path, wheel.name, wheel.metadata, wheel.wheel_file, members, wheel.dist_info, wheel.data_dirs
-    )
+    draft = Draft(wheel.file.path, wheel.name, metadata, wheel_file, members, wheel.dist_info, wheel.data_dirs)
     return draft._replace(as_opened=draft).with_warnings(warnings)
 
 

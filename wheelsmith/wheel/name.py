@@ -88,3 +88,8 @@ def parse_filename(filename: str) -> WheelName | None:
     if version and tags and PROJECT_NAME.fullmatch(parts[0]) and (build is None or BUILD_TAG.fullmatch(build)):
         return WheelName(parts[0], version, build, tags)
     return None
+
+
+def is_installable_name(filename: str) -> bool:
+    """Whether installers take a file name, which forgive less than `parse_filename` does."""
+    return filename.endswith(".whl") and "%" not in filename and parse_filename(filename) is not None

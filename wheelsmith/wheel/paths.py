@@ -20,6 +20,11 @@ def tidied(path: str) -> str:
     return "/".join(part for part in path.split("/") if part not in ("", "."))
 
 
+def as_meant(name: str) -> str:
+    """A member's name in its one right spelling. Some zip programs on Windows store backslashes."""
+    return tidied(name.replace("\\", "/"))
+
+
 def destination(flag: str, path: str) -> str:
     """Check and tidy a path within the wheel that the user gave."""
     plain = tidied(path)

@@ -17,7 +17,7 @@ from wheelsmith.wheel.name import (
     parse_tags,
     parse_version,
 )
-from wheelsmith.wheel.paths import escapes, tidied
+from wheelsmith.wheel.paths import as_meant, escapes
 from wheelsmith.zip.entry import Entry
 from wheelsmith.zip.reader import read_entries
 
@@ -88,11 +88,11 @@ def _files(entries: list[Entry]) -> dict[str, Entry]:
     for entry in entries:
         name = entry.name
         # The cheap test spares most names the others.
-        if not name[:1].isalnum() or name[1:2] == ":" or any(map(name.__contains__, ("..", "/.", "//", "\0"))):
+        if not name[:1].isalnum() or name[1:2] == ":" or any(map(name.__contains__, ("..", "/.", "//", "\\", "\0"))):
             if escapes(name):
                 raise InvalidWheelError(f"the member name `{name}` leads outside the wheel")
-            name = tidied(name)
-        if entry.name[-1] == "/" or not name:
+            name = as_meant(name)
+        if entry.name[-1] in "/\\" or not name:
             continue
         first = files.setdefault(name, entry)
         if first is not entry and (first.size, first.crc) != (entry.size, entry.crc):

@@ -12,18 +12,21 @@ _SHA256 = re.compile(r"sha256=[A-Za-z0-9_-]{43}")
 Record = dict[str, tuple[str, str]]
 
 
-def parse_record(data: bytes) -> Record:
-    """Rows that cannot be read are left out, so that their members count as unlisted."""
+def parse_record(data: bytes) -> tuple[Record, bool]:
+    """The rows that can be read, and whether those are all. The members of the others count as unlisted."""
     record: Record = {}
+    is_whole = True
     rows = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace", newline=""))
     while True:
         try:
             for row in rows:
                 if len(row) == 3:
                     record[row[0]] = row[1], row[2]
-            return record
+                else:
+                    is_whole = False
+            return record, is_whole
         except csv.Error:
-            continue
+            is_whole = False
 
 
 def trusted_sha256(row: tuple[str, str] | None, size: int) -> str | None:

@@ -47,14 +47,17 @@ def pinned_to_local_versions(metadata: Headers) -> list[str]:
     return [line for line in metadata.values(FIELD) if re.search(r"==\s*[\w.!]+\+", line.partition(";")[0])]
 
 
+def with_specifier(line: str, specifier: str) -> str:
+    """The line for other versions, with its extras and marker."""
+    start, marker = _NAME_AND_EXTRAS.match(line), marker_of(line)
+    return f"{start[0] if start else ''}{specifier}" + (f"; {marker}" if marker else "")
+
+
 def pinned(metadata: Headers, project: str, version: str) -> Headers:
     """Pin each requirement on a project, keeping its extras and marker; add one if there is none."""
 
     def pin(line: str) -> str:
-        if project_of(line) != canonical(project):
-            return line
-        start, marker = _NAME_AND_EXTRAS.match(line), marker_of(line)
-        return f"{start[0] if start else project}=={version}" + (f"; {marker}" if marker else "")
+        return with_specifier(line, f"=={version}") if project_of(line) == canonical(project) else line
 
     if canonical(project) not in map(project_of, metadata.values(FIELD)):
         return metadata.added(FIELD, f"{project}=={version}")

@@ -10,6 +10,7 @@ from wheelsmith.binary.reading import MAGIC_SIZE, facts_in, gpu_code_of, known_f
 from wheelsmith.blob import CHUNK, Blob, Memory
 from wheelsmith.errors import ElfError, InvalidWheelError
 from wheelsmith.run import Run
+from wheelsmith.wheel.paths import as_meant
 from wheelsmith.wheel.reader import Wheel, read_text
 from wheelsmith.wheel.record import SIGNATURES, Record, parse_record, trusted_sha256
 from wheelsmith.zip.digest import Digest, digest_of, hash_of, sha256_of
@@ -62,9 +63,10 @@ def scan_wheel(wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: b
         run.begin(f"Reading {wheel.file.path.name}", sum(entry.size for entry in wheel.entries.values()))
         run.map(scan_batch, _batches(wheel.entries))
     scan = scan._replace(binaries=dict(sorted(scan.binaries.items())))
-    record = _read_record(scan)
+    record, is_whole = _read_record(scan)
     if verify:
-        return scan._replace(record_faults=tuple(sorted(_record_faults(scan, record))))
+        faults = [] if is_whole else [(wheel.record_path, "RECORD has a blank line, or a row without three fields")]
+        return scan._replace(record_faults=(*faults, *sorted(_record_faults(scan, record))))
     for name, entry in wheel.entries.items():
         if sha256 := trusted_sha256(record.get(name), entry.size):
             scan.digests[name] = Digest(entry.size, entry.crc, sha256)
@@ -124,11 +126,15 @@ def _batches(entries: dict[str, Entry]) -> list[list[tuple[str, Entry]]]:
     return [*batches[:2], tiny, *batches[2:]]
 
 
-def _read_record(scan: Scan) -> Record:
+def _read_record(scan: Scan) -> tuple[Record, bool]:
     path, entries = scan.wheel.record_path, scan.wheel.entries
     if path not in entries or path in scan.damaged:
-        return {}
-    return parse_record(read_text(path, entries[path], limits.RECORD_BYTES))
+        return {}, True
+    record, is_whole = parse_record(read_text(path, entries[path], limits.RECORD_BYTES))
+    for name in record.keys() - entries.keys():
+        if (meant := as_meant(name)) in entries:
+            record[meant] = record.pop(name)
+    return record, is_whole
 
 
 def _record_faults(scan: Scan, record: Record) -> Iterator[tuple[str, str]]:

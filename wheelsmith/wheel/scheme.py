@@ -2,10 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 
 from wheelsmith.binary.names import may_be_library
+from wheelsmith.blob import Blob
+from wheelsmith.wheel.paths import find_clash
+from wheelsmith.zip.digest import hash_of
 
 # Deep enough that a search path which climbs out of the environment does not fold back into it.
 PREFIX = "/_/_/_/_/_/_/_/_/env"
@@ -41,6 +44,32 @@ def join(folder: str, path: str) -> str:
 
 def installed_folder(member: str) -> str:
     return installed_path(member).rpartition("/")[0]
+
+
+def site_path(member: str) -> str | None:
+    """A member's path from site-packages, if it is installed there."""
+    if ".data/" not in member:
+        return member
+    path = installed_path(member)
+    return path.removeprefix(f"{SITE}/") if path.startswith(f"{SITE}/") else None
+
+
+def installed_clash(members: Collection[str], blob_of: Callable[[str], Blob]) -> str | None:
+    """Describe members that get in each other's way once those of `.data` have moved."""
+    moved = [(member, path) for member in members if ".data/" in member and (path := site_path(member))]
+    if not moved:
+        return None
+    by_path = {member: member for member in members if ".data/" not in member}
+    for member, path in moved:
+        other = by_path.setdefault(path, member)
+        if other != member and _hash(blob_of(other)) != _hash(blob_of(member)):
+            return f"`{other}` and `{member}` differ, and are installed at one place"
+    return find_clash(by_path)
+
+
+def _hash(blob: Blob) -> str:
+    with blob.open() as reader:
+        return hash_of(reader.chunks())
 
 
 def is_installed(path: str) -> bool:

@@ -8,9 +8,11 @@ from wheelsmith.errors import InvalidWheelError
 from wheelsmith.wheel import sbom
 from wheelsmith.wheel.draft import Draft, Member
 from wheelsmith.wheel.headers import Headers
+from wheelsmith.wheel.mending import encoding_fault
 from wheelsmith.wheel.name import WheelName
 from wheelsmith.wheel.paths import find_clash
 from wheelsmith.wheel.reader import read_text
+from wheelsmith.wheel.scheme import installed_clash
 from wheelsmith.zip.entry import Entry
 from wheelsmith.zip.lint import REFUSED_IN_NAMES
 from wheelsmith.zip.records import MAX16
@@ -36,6 +38,10 @@ def sealed(draft: Draft) -> Draft:
         members[name] = members.pop(name)
     members.update(dist_info)
     _ensure_installable(members)
+    if fault := encoding_fault("METADATA", draft.metadata) or encoding_fault("WHEEL", draft.wheel_file):
+        raise InvalidWheelError(
+            f"{fault}, so pip refuses the wheel", hint="Save its source as UTF-8, or use `--set-field`"
+        )
     changes = tuple(replace(change, member=_final_path(draft, change.member)) for change in draft.changes)
     data_dirs = (draft.name.data_dir,) if draft.data_dirs else ()
     return draft._replace(members=members, changes=changes, dist_info=draft.name.dist_info, data_dirs=data_dirs)
@@ -90,5 +96,5 @@ def _ensure_installable(members: dict[str, Member]) -> None:
                 f"`{name}` is a symbolic link, which installers turn into a small text file",
                 hint="Drop it with `wheelsmith edit --remove`, or replace it with `--add`",
             )
-    if clash := find_clash(members):
-        raise InvalidWheelError(clash)
+    if clash := find_clash(members) or installed_clash(members, lambda name: members[name].blob):
+        raise InvalidWheelError(clash, hint="Drop one with `wheelsmith edit --remove`")

@@ -37,6 +37,8 @@ def framing_faults(file: DiskFile) -> Iterator[tuple[str, str | None]]:
                 yield "a member is neither stored nor deflated", entry.name
             if REFUSED_IN_NAMES.search(entry.name):
                 yield "a name has a control character", entry.name
+            if not (entry.name.isascii() or flags & zip_.UTF8_NAME):
+                yield "a name is not marked as UTF-8", entry.name
             payload = entry.seek_payload(handle)
             for fault in _local_faults(handle, entry, payload):
                 yield fault, entry.name
@@ -47,8 +49,6 @@ def framing_faults(file: DiskFile) -> Iterator[tuple[str, str | None]]:
 
 def _end_faults(reader: Reader, directory: Directory, entries: int) -> Iterator[str]:
     *_, on_disk, in_all, _, _, comment_length = END.unpack(reader.read(directory.end_offset, END.size))
-    if comment_length:
-        yield "the archive has a comment"
     if directory.end_offset + END.size + comment_length != reader.size:
         yield "there are stray bytes after the end record"
     if directory.entries != entries or not {on_disk, in_all} <= {entries, MAX16}:

@@ -12,9 +12,10 @@ from wheelsmith.options.commands import CheckOptions
 from wheelsmith.options.globs import matching_members, split_list, split_pair
 from wheelsmith.options.sizes import format_size, parse_size
 from wheelsmith.reports.check.findings import finding
-from wheelsmith.reports.gpu import summed
+from wheelsmith.reports.gpu import summed, vendors_members
 from wheelsmith.results import Finding
 from wheelsmith.run import Run
+from wheelsmith.vendors.stacks import Stacks
 from wheelsmith.wheel.reader import Wheel
 from wheelsmith.wheel.scan import Scan
 from wheelsmith.zip.records import STORED
@@ -44,10 +45,12 @@ def too_large(wheel: Wheel, limit: int, whose_limit: str) -> Iterator[Finding]:
 class AskedRules:
     """The user's rules, parsed once for all the wheels."""
 
-    def __init__(self, options: CheckOptions) -> None:
+    def __init__(self, options: CheckOptions, stacks: Stacks) -> None:
+        self._stacks = stacks
         self._max_size = None if options.max_size is None else parse_size(options.max_size)
-        self._gpu = split_list(options.require_gpu)
-        for target in self._gpu:
+        pairs = (text.rpartition("=") for text in options.require_gpu)
+        self._gpu = [(glob, target) for glob, _, targets in pairs for target in split_list([targets])]
+        for _, target in self._gpu:
             if not re.match(r"(sm|compute|lto)_[0-9]|gfx[0-9]", target):
                 hint = "Write it as `sm_90a`, `compute_90` or `gfx942`"
                 raise OptionError(f"`{target}` is not a GPU target", hint=hint)
@@ -61,12 +64,27 @@ class AskedRules:
             yield from too_large(scan.wheel, self._max_size, "the limit")
         for found in run.map(lambda rule: list(_symbol_findings(scan, rule)), self._symbols):
             yield from found
-        present = [target.name for target in summed(scan.gpu_code.values())]
-        for wanted in self._gpu:
-            # AMD's targets may carry features, as in `gfx942:xnack+`.
-            if not any(wanted in (name, name.partition(":")[0]) for name in present):
-                message = f"no binary has code for {wanted}; there is {', '.join(present) or 'none'}"
-                yield finding("missing-gpu-target", message)
+        for glob, target in self._gpu:
+            yield from self._gpu_findings(scan, glob, target)
+
+    def _gpu_findings(self, scan: Scan, glob: str, target: str) -> Iterator[Finding]:
+        code = "missing-gpu-target"
+        if not glob:
+            own = scan.gpu_code.keys() - vendors_members(scan, self._stacks)
+            if present := _other_targets(target, [scan.gpu_code[member] for member in own]):
+                yield finding(code, f"no binary of the project's own has code for {target}; there is {present}")
+        elif members := matching_members(glob, scan.gpu_code):
+            for member in sorted(members):
+                if present := _other_targets(target, [scan.gpu_code[member]]):
+                    yield finding(code, f"`{member}` has no code for {target}; there is {present}", member)
+        else:
+            yield finding(code, f"`{glob}` matches no binary, so the rule on {target} cannot hold")
+
+
+def _other_targets(wanted: str, files: list[dict[str, int]]) -> str | None:
+    """What some files have code for, if that is not the wanted target. AMD's carry features, as in `gfx942:xnack+`."""
+    present = [target.name for target in summed(files)]
+    return None if any(wanted in (name, name.partition(":")[0]) for name in present) else ", ".join(present) or "none"
 
 
 def _symbol_findings(scan: Scan, rule: _SymbolRule) -> Iterator[Finding]:

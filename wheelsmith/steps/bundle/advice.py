@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wheelsmith.binary.model import Edit
 from wheelsmith.binary.names import file_name_of, stem_of
+from wheelsmith.errors import some_of
 from wheelsmith.graph import Binary, Graph, Reason
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import GlobUse, matches_any
@@ -13,7 +14,6 @@ from wheelsmith.platforms.linux.loader import is_refused_for_its_stack
 from wheelsmith.resolve.toolkits import release_at
 from wheelsmith.results import LeftOut
 from wheelsmith.steps.bundle.placement import Placement
-from wheelsmith.steps.bundle.refusals import some_of
 from wheelsmith.vendors.model import fill
 from wheelsmith.vendors.releases import requirement_on
 from wheelsmith.wheel.draft import Draft

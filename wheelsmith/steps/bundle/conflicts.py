@@ -6,7 +6,7 @@ from itertools import combinations
 from packaging.requirements import Requirement
 
 from wheelsmith.errors import OptionError
-from wheelsmith.platforms.linux.markers import unconditional
+from wheelsmith.platforms.markers import unconditional
 from wheelsmith.resolve.frameworks import Framework
 from wheelsmith.resolve.providers import Provider
 from wheelsmith.resolve.suppliers import Suppliers

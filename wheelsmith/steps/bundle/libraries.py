@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from wheelsmith.binary.model import Edit
 from wheelsmith.binary.rewriting import edited, ensure_loadable, forwarder, stripped
 from wheelsmith.blob import Blob
-from wheelsmith.errors import OptionError
+from wheelsmith.errors import OptionError, some_of
 from wheelsmith.graph import Binary
 from wheelsmith.options.globs import GlobUse
 from wheelsmith.platforms.linux.loader import folder_of
@@ -15,7 +15,6 @@ from wheelsmith.run import Run
 from wheelsmith.steps.bundle.entries import EntryRules
 from wheelsmith.steps.bundle.placement import Placement, asked_name
 from wheelsmith.steps.bundle.pointers import pointers_of
-from wheelsmith.steps.bundle.refusals import some_of
 from wheelsmith.steps.bundle.routes import Routes
 from wheelsmith.wheel.changes import linkage_changes
 from wheelsmith.wheel.draft import EXECUTABLE, Draft, Member

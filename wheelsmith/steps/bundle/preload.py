@@ -7,12 +7,12 @@ from typing import NamedTuple
 from wheelsmith.binary.names import file_name_of, stem_of
 from wheelsmith.binary.rewriting import forwarder
 from wheelsmith.blob import Memory
+from wheelsmith.errors import some_of
 from wheelsmith.graph import Binary, Need
 from wheelsmith.platforms.linux.pointing import OWN_FOLDER, entry_between
 from wheelsmith.resolve.companions import spelled_names
 from wheelsmith.results import Change
 from wheelsmith.steps.bundle.placement import Placement
-from wheelsmith.steps.bundle.refusals import some_of
 from wheelsmith.steps.bundle.routes import Routes
 from wheelsmith.wheel import scheme
 from wheelsmith.wheel.draft import EXECUTABLE, Draft, Member

@@ -1,21 +1,14 @@
 """The graphs that `bundle` refuses, each with an error that says what to try."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from wheelsmith.errors import MissingLibraryError, OptionError
+from wheelsmith.errors import MissingLibraryError, OptionError, some_of
 from wheelsmith.graph import Binary, Graph, Reason
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.resolve.unbound import Unbound
 
-_MOST_FILES_NAMED = 3
 _MOST_SYMBOLS_NAMED = 10
-
-
-def some_of(names: Sequence[str]) -> str:
-    """List the first few names, and count the rest."""
-    listed = ", ".join(f"`{name}`" for name in names[:_MOST_FILES_NAMED])
-    return f"{listed} and {len(names) - _MOST_FILES_NAMED} more" if len(names) > _MOST_FILES_NAMED else listed
 
 
 def ensure_right_release(needs: Iterable[tuple[Binary, str]], suppliers: Suppliers) -> None:

@@ -37,11 +37,13 @@ from wheelsmith.steps.bundle.placement import plan_placement
 from wheelsmith.steps.bundle.preload import with_preloads
 from wheelsmith.steps.bundle.provenance import with_provenance
 from wheelsmith.steps.bundle.rehearsal import ensure_included_keep_their_symbols, ensure_loads_as_planned
+from wheelsmith.steps.bundle.release import for_each_of_release
 from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
 from wheelsmith.steps.bundle.tags import with_true_tags
+from wheelsmith.steps.references import read_reference
 from wheelsmith.vendors.gfx import parse_gfx
 from wheelsmith.vendors.releases import requirement_on
-from wheelsmith.wheel.draft import Draft, Drafts, for_each
+from wheelsmith.wheel.draft import Draft, Drafts
 from wheelsmith.wheel.name import canonical
 from wheelsmith.wheel.python_code import PythonCode
 from wheelsmith.wheel.requirements import FIELD
@@ -75,11 +77,12 @@ def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
         raise OptionError(f"`--sysroot {options.sysroot}` is not a folder", flags=["--sysroot"])
     gfx, choices = parse_gfx(options.gfx), read_choices(options)
     providers = tuple(_as_written(one, drafts) for one in choices.providers)
-    pinned = [provider_at(WheelPlace(path, Found.PROVIDER)) for path in options.pin if path.is_file()]
+    pins = (read_reference("--pin", text).wheel for text in options.pin)
+    pinned = [provider_at(WheelPlace(path, Found.PROVIDER)) for path in pins if path]
     choices = choices._replace(providers=providers, stacks=choices.stacks.beside(options.include))
     sources = Sources(options.sources, Host(options.sysroot, options.ldpaths), run, may_fetch=options.fetch)
     shared = _Shared(options, plat, gfx, choices, [_as_written(one, drafts) for one in pinned], sources, GlobUse())
-    drafts = for_each(drafts, run, lambda draft: _bundle(draft, shared, run))
+    drafts = for_each_of_release(drafts, run, lambda draft: _bundle(draft, shared, run))
     return tuple(draft.with_warnings(shared.globs.warnings()) for draft in drafts)
 
 

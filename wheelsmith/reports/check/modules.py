@@ -1,0 +1,35 @@
+"""Rules on the extension modules, and on the Python and ABI tags."""
+
+from collections.abc import Iterator
+
+from wheelsmith.binary.names import file_name_of
+from wheelsmith.platforms.linux.tags import parse_linux_tag
+from wheelsmith.platforms.modules import ModuleFile, module_files, objections
+from wheelsmith.reports.check.findings import finding
+from wheelsmith.results import Finding
+from wheelsmith.wheel.scan import Scan
+
+
+def findings(scan: Scan) -> Iterator[Finding]:
+    wheel, tags = scan.wheel, scan.wheel.name.tags
+    requires_python = wheel.metadata.value("Requires-Python")
+    for text, member in objections(
+        tags, requires_python, wheel.entries, lambda name: (wheel.entries[name], scan.binaries.get(name))
+    ):
+        yield finding("false-python-tag", text, member)
+    for file in module_files(wheel.entries):
+        is_sought = all(map(file.fits, tags.platform)) and "any" not in tags.platform
+        if is_sought and file.member not in scan.damaged and (fault := _content_fault(file, scan)):
+            hint = "Build the wheel again from a clean folder"
+            yield finding("unloadable", f"the module `{file.member}` {fault}", file.member, hint)
+
+
+def _content_fault(file: ModuleFile, scan: Scan) -> str | None:
+    if scan.wheel.entries[file.member].size == 0:
+        return "is empty"
+    architectures = {tag.architecture for tag in map(parse_linux_tag, scan.wheel.name.tags.platform) if tag}
+    # With no suffix, it may be one of the builds of a helper that the package chooses from.
+    namesakes = (name for name in scan.binaries if file_name_of(name) == file_name_of(file.member))
+    if architectures and file.member not in scan.binaries and (file.suffix or not any(namesakes)):
+        return "is no ELF library"
+    return None
