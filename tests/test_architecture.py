@@ -72,8 +72,7 @@ def test_only_the_command_line_prints_or_exits():
         called = {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
         packages = {name.partition(".")[0] for name in imported_names(tree)}
         assert not packages & {"auditwheel", "wheel"}, module
-        # The probe is a program of its own.
-        if not module.startswith(("cli", "reports.smoke.probe")):
+        if not module.startswith("cli"):
             assert not called & {"print", "sys.exit", "os.chdir"}, module
             assert not packages & {"typer", "rich"}, module
 

@@ -351,7 +351,7 @@ def test_tags_that_the_binaries_contradict():
         ({"metadata": HEAD + "Provides-Dist: a b\n"}, "is not valid"),
         ({"tag": "py3-none-macosx_14_2_arm64"}, "PyPI knows"),
         ({"tag": "py3-none-manylinux2010_aarch64"}, "PyPI knows"),
-        ({"files": {"demo-1.0.dist-info/entry_points.txt": "x = y"}}, "entry_points"),
+        ({"files": {"demo-1.0.dist-info/entry_points.txt": "[a]\n= y"}}, "entry_points"),
         ({"files": {"demo/zeros": bytes(70 << 20)}}, "expands"),
     ],
 )
@@ -415,7 +415,7 @@ def test_names_that_escape_are_a_finding(built):
 
 
 def test_bad_rules_are_errors_not_findings(pure):
-    for options in ({"ignore": "recrod"}, {"max_size": "big"}, {"require_symbol": "x"}):
+    for options in ({"ignore": "recrod"}, {"max_size": "big"}, {"require_symbol": "x"}, {"require_gpu": "a.so="}):
         with pytest.raises(OptionError):
             wheelsmith.check(pure, **options)
 

@@ -16,7 +16,7 @@ MISINSTALLED = {"a name with a backslash", "two members at one place", "a script
 MENDED = [
     "METADATA with a byte-order mark", "WHEEL with a byte-order mark", "no Wheel-Version", "Wheel-Version 1",
     "Wheel-Version 1.x", "Wheel-Version after a blank line", "RECORD with CR CR LF", "a folded requirement",
-    "names with backslashes", "names that start with ./", "an accent without the UTF-8 flag",
+    "names with backslashes", "names that start with ./", "an accent without the UTF-8 flag", "a space after the name",
 ]  # fmt: skip
 
 

@@ -32,6 +32,8 @@ MACH_O = b"\xcf\xfa\xed\xfe" + bytes(60)
         ("cp312-cp312", [f"cpython-311-{GNU}.so", f"cpython-312-{GNU}.so"], True),
         ("py3-none", [f"cpython-311-{GNU}.so", f"cpython-312-{GNU}.so"], True),
         ("cp312-cp311", ["so"], False),
+        ("cp311-cp311m", ["so"], False),
+        ("cp37-cp37", ["so"], False),
         ("py3-abi3", ["so"], False),
     ],
 )
@@ -99,3 +101,8 @@ def test_retag_holds_a_module_to_the_stable_abi():
 
     assert_refused(PlatformTagError, "PyUnicode_New", wheelsmith.retag, built("PyUnicode_New"), abi_tag="abi3")
     assert checked_retag(built("PyLong_FromLong"), abi_tag="abi3").tags == ("cp311-abi3-linux_x86_64",)
+
+
+def test_a_stable_module_keeps_its_floor_under_another_abi_tag():
+    wheel = linked(source=calling("ext", "PyErr_GetRaisedException"), tag="cp312-abi3-linux_x86_64")
+    assert_refused(PlatformTagError, "from 3.12 on", wheelsmith.retag, wheel, python_tag="cp311", abi_tag="cp311")

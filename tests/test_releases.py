@@ -62,6 +62,7 @@ def test_today_is_the_date_in_utc(monkeypatch):
         ({"bump": "micro"}, OptionError, "not one of"),
         ({"dev": 1, "nightly_of": "a==1.dev1"}, UsageError, "contradict"),
         ({"pin": "torch>=2"}, OptionError, "not a wheel, a name"),
+        ({"pin": ["a==1", "a==2"]}, OptionError, "both 1 and 2"),
         ({"pin": "not-installed"}, OptionError, "neither a file nor installed"),
         ({"nightly_of": "packaging"}, OptionError, "needs a dev release"),
     ],
@@ -77,6 +78,11 @@ def test_a_version_comes_from_the_active_environment(monkeypatch):
     result = checked_retag(pure_wheel(requires=["torch"]), config=Path("pyproject.toml").resolve())
     assert result.version == "1.0.dev5+cu130"
     assert requirements(result) == ["torch==2.9.0.dev5+cu130", f"packaging=={version('packaging')}", "a==2"]
+
+
+def test_two_installed_versions_are_ambiguous(monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", str(remove_build_and_install(pure_wheel("packaging", "1.0")).root))
+    assert_refused(OptionError, "and 1.0 in the active one", wheelsmith.retag, pure_wheel(), pin="packaging")
 
 
 def test_pins_lose_the_wheels_own_label_and_keep_another():

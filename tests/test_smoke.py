@@ -75,7 +75,7 @@ def test_the_wheels_of_a_call_are_installed_together_and_namesakes_apart():
 @pytest.mark.parametrize(
     ("code", "finding", "text"),
     [
-        ("raise RuntimeError('no luck')", "import-failed", "RuntimeError: no luck"),
+        ("raise RuntimeError('no\\nluck')", "import-failed", "RuntimeError: no luck"),
         ("import sys; sys.exit(0)", "import-failed", "sys.exit(0)"),
         ("import os; os._exit(0)", "import-failed", "before the import"),
         ("import os; os.abort()", "crash", "SIGABRT"),
@@ -127,11 +127,54 @@ def test_a_command_is_watched_with_its_children(dep):
 
 
 def test_a_command_imports_the_installed_package_and_not_the_checkout():
-    write("demo/__init__.py", "source_only = 1")
-    write("use.py", "from demo import source_only")
-    assert [one.code for one in wheelsmith.smoke(package(), run=["python use.py", "python -m use"]).findings] == [
-        "run-failed"
-    ] * 2
+    write("demo/__init__.py", "")
+    write("helper.py", "")
+    write("use.py", "import helper; from demo import installed")
+    assert wheelsmith.smoke(package("installed = 1"), run=["python use.py", "python -m use"]).ok
+
+
+def test_a_command_that_runs_another_python_proves_nothing():
+    assert "not the Python that has the wheel" in only_finding(package(), run="pytest --version").message
+
+
+def test_a_command_that_clears_the_variables_is_not_watched():
+    report = wheelsmith.smoke(package(), run='env -i "$(command -v python)" -c "import demo"')
+    assert any("which of this host's libraries" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"ns/a.py": "1 / 0"},
+        {"ns/a/__init__.py": "1 / 0"},
+        {
+            "ns/__init__.py": "__path__ = __import__('pkgutil').extend_path(__path__, __name__)",
+            "ns/a/__init__.py": "1 / 0",
+        },
+        {"ns/__init__.py": "", "demo-1.0.dist-info/entry_points.txt": "[console_scripts]\nx = ns.a:main\n"},
+    ],
+)
+def test_namespace_packages_and_scripts_are_imported(files):
+    wheel = make_wheel("dist", files, tag=PURE_TAG)
+    assert "`import ns.a` failed" in only_finding(wheel).message
+    assert wheelsmith.smoke(wheel, skip_import="ns.a").ok
+
+
+@pytest.mark.parametrize(("otherwise", "code"), [("", "optional-library"), ("abort();", "host-library")])
+def test_a_library_that_a_binary_only_probes_for_is_a_warning(otherwise, code):
+    source = f"""#include <dlfcn.h>
+        #include <stdlib.h>
+        __attribute__((constructor)) void start(void) {{
+            if (!dlopen("libxslt.so.1", RTLD_NOW) && !dlopen("libxslt.so", RTLD_NOW)) {{ {otherwise} }}
+        }}"""
+    assert [finding.code for finding in wheelsmith.smoke(linked(source=source)).findings] == [code]
+
+
+def test_a_module_under_another_name_fails():
+    source = "int PyModuleDef_Init(); int PyInit_other(void) { return PyModuleDef_Init(); }"
+    wheel = linked(source=source, member="demo/ext.abi3.so")
+    assert "PyInit_ext" in only_finding(wheel).message
+    assert [finding.code for finding in wheelsmith.check(wheel).findings] == ["unloadable"]
 
 
 def test_nvrtc_compiles_from_our_wheel_and_not_from_auditwheels(nvrtc):

@@ -266,6 +266,7 @@ def smoke(
     python: StrPath | None = None,
     find_links: Texts | None = None,
     no_deps: bool | None = None,
+    skip_import: Texts | None = None,
     timeout: float | None = None,
     exclude: Texts | None = None,
     mode: str | None = None,

@@ -187,6 +187,7 @@ class SmokeOptions(GateOptions):
     python: str | None = option(TEXT, ENVIRONMENT, "The interpreter. Default: the one that runs wheelsmith.", "PATH")
     find_links: tuple[str, ...] = option(TEXTS, ENVIRONMENT, "Look for requirements here too.", "DIR")
     no_deps: bool = option(SWITCH, ENVIRONMENT, "Install no requirements.")
+    skip_import: tuple[str, ...] = option(TEXTS, ENVIRONMENT, "Do not import these modules by themselves.", "GLOB")
     timeout: float | None = option(SECONDS, ENVIRONMENT, "For each import and command. Default: 120.", "SECONDS")
 
     exclude: tuple[str, ...] = option(TEXTS, LIBRARIES, "These libraries may come from this host.", "GLOB")

@@ -42,6 +42,16 @@ def may_hold(requirement: Requirement, tags: Tags, extra: str = "") -> bool:
         return True
 
 
+def cannot_be_evaluated(requirement: Requirement) -> bool:
+    """Whether its marker parses, and then makes pip fail."""
+    try:
+        if requirement.marker:
+            requirement.marker.evaluate()
+    except (ValueError, KeyError):
+        return True
+    return False
+
+
 def python_minors(tags: Tags) -> set[int]:
     """The minor versions of Python 3 that the ABI tags name. There are none if any will do."""
     return {int(found[1]) for abi in tags.abi if (found := re.match(r"cp3([0-9]{1,2})", abi))}

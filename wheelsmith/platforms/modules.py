@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from wheelsmith.binary.model import Facts
+from wheelsmith.binary.model import Facts, Symbol
+from wheelsmith.binary.reading import exports_of
 from wheelsmith.blob import Blob
 from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.platforms.stable_abi import unstable_uses
@@ -17,7 +18,8 @@ from wheelsmith.wheel.scheme import site_path
 _MODULE = re.compile(r"(?P<name>(?:\w+/)*\w+)(?:\.(?P<suffix>(?:cpython-|cp3|abi3|pypy|graalpy)[\w-]*))?\.(?:so|pyd)")
 _CPYTHON_SUFFIX = re.compile(r"(?:cpython-|cp)(?P<abi>3[0-9]{1,2}[a-z]*)(?:-(?P<system>.*))?")
 _CPYTHON_TAG = re.compile(r"cp3(?P<minor>[0-9]{1,2})(?P<flags>[a-z]*)")
-_LATEST_MINOR = 30
+_LATEST_MINOR, _FIRST_WITHOUT_M = 30, 8
+_MAKES_MODULE = frozenset({"PyModule_Create2", "PyModuleDef_Init"})
 # Where Python's name for a processor is not the tag's.
 _PROCESSORS = {"i686": "i386", "armv6l": "arm", "armv7l": "arm", "ppc64le": "powerpc64le", "ppc64": "powerpc64"}
 
@@ -36,10 +38,13 @@ class ModuleFile(NamedTuple):
         if self.member.endswith(".pyd") != platform_tag.startswith("win"):
             return False
         found = _CPYTHON_SUFFIX.fullmatch(self.suffix)
-        if not (found and found["system"]):
+        if found is None:
             return True
         if linux := parse_linux_tag(platform_tag):
-            return found["system"].startswith(f"{_PROCESSORS.get(linux.architecture, linux.architecture)}-linux")
+            # Python has called musl `gnu` too.
+            system = "linux-gnu" if linux.libc == "glibc" else "linux"
+            processor = _PROCESSORS.get(linux.architecture, linux.architecture)
+            return (found["system"] or "").startswith(f"{processor}-{system}")
         if platform_tag.startswith("macosx"):
             return found["system"] == "darwin"
         return found["system"] == platform_tag or not platform_tag.startswith("win")
@@ -73,6 +78,15 @@ def module_files(members: Collection[str]) -> list[ModuleFile]:
     return files
 
 
+def lacks_its_init(file: ModuleFile, blob: Blob, facts: Facts) -> bool:
+    """Whether a file makes a module, and not under its own name. One that makes none is for ctypes or for torch."""
+    if not (file.suffix and file.name.isascii()) or _MAKES_MODULE.isdisjoint(facts.imports.unversioned):
+        return False
+    last = file.name.removesuffix(".__init__").rpartition(".")[2]
+    wanted = {name: [Symbol(name)] for name in (f"PyInit_{last}", f"PyModExport_{last}")}
+    return not exports_of(file.member, blob, wanted).symbols
+
+
 def objections(
     tags: Tags,
     requires_python: str | None,
@@ -104,7 +118,9 @@ def _go_together(python: str, abi: str, tags: Tags) -> bool:
         return False
     if abi.startswith("abi3"):
         return python.startswith("cp3")
-    return abi.rstrip("dmut") == python if abi.startswith("cp") else not python.startswith(("cp", "py"))
+    if found := _CPYTHON_TAG.fullmatch(abi):
+        return abi.rstrip("dmut") == python and ("m" in found["flags"]) == (int(found["minor"]) < _FIRST_WITHOUT_M)
+    return abi.startswith(python) if abi.startswith("cp") else not python.startswith(("cp", "py"))
 
 
 def _cpythons(python: str, abi: str) -> list[str]:

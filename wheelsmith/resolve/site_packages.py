@@ -1,4 +1,4 @@
-"""Vendors' wheels that are installed on this host."""
+"""What is installed on this host, and above all vendors' wheels."""
 
 import os
 import sys
@@ -17,9 +17,21 @@ _DEEPEST_IN_SITE = 6
 
 def site_folders() -> list[Path]:
     """Those of this interpreter, and of the active environment when wheelsmith has one of its own."""
+    return list(dict.fromkeys([*(Path(entry) for entry in sys.path if entry), *_active_folders()]))
+
+
+def _active_folders() -> list[Path]:
     active = os.environ.get("VIRTUAL_ENV")
-    others = sorted(Path(active).glob("lib/python*/site-packages")) if active else []
-    return list(dict.fromkeys([*(Path(entry) for entry in sys.path if entry), *others]))
+    return sorted(Path(active).glob("lib/python*/site-packages")) if active else []
+
+
+def installed_versions(project: str) -> list[Version]:
+    """Its version for this interpreter, and in the active environment if that is another."""
+    from importlib import metadata  # 20 ms that most runs do not need
+
+    paths = (sys.path, list(map(str, _active_folders())))
+    installed = (next(iter(metadata.distributions(name=project, path=path)), None) for path in paths)
+    return list(dict.fromkeys(version for one in installed if one and (version := parse_version(one.version))))
 
 
 def dist_infos(site: Path, distribution: str) -> list[Path]:

@@ -37,10 +37,13 @@ def read_reference(flag: str, text: str) -> Reference:
 
 
 def _installed_version(flag: str, project: str) -> Version:
-    from wheelsmith.resolve.providers import installed_provider  # 40 ms that a plain retag does not need
+    from wheelsmith.resolve.site_packages import installed_versions  # 40 ms that a plain retag does not need
 
-    installed = installed_provider(project)
-    if installed is None or installed.version is None:
-        hint = f"Activate the environment that has it, or pass its wheel or `{project}==VERSION`"
-        raise OptionError(f"`{flag} {project}` is neither a file nor installed", hint=hint, flags=[flag])
-    return installed.version
+    versions = installed_versions(project)
+    if len(versions) == 1:
+        return versions[0]
+    cause = "is neither a file nor installed"
+    if versions:
+        cause = f"is {versions[0]} in wheelsmith's environment, and {versions[1]} in the active one"
+    hint = f"Pass its wheel or `{project}==VERSION`, or run wheelsmith in the environment that has it"
+    raise OptionError(f"`{flag} {project}` {cause}", hint=hint, flags=[flag])

@@ -2,9 +2,11 @@
 
 import re
 from fnmatch import fnmatchcase
+from itertools import combinations
 
 from packaging.version import Version
 
+from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import WriteOptions
 from wheelsmith.run import Run
 from wheelsmith.steps.references import Reference, read_reference
@@ -23,6 +25,9 @@ def edit_requirements(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts
     """The step: drop requirements, follow the renames within the set, then apply `--requires` and `--pin`."""
     renames = [(draft.original.name, draft.name) for draft in drafts]
     pins = [_renamed(read_reference("--pin", text), renames) for text in options.pin]
+    for one, other in combinations(pins, 2):
+        if canonical(one.project) == canonical(other.project) and one.version != other.version:
+            raise OptionError(f"`--pin` gives {one.project} both {one.version} and {other.version}", flags=["--pin"])
 
     def edited(draft: Draft) -> Draft:
         metadata = _without_requirements(draft.metadata, options.drop_requires, run)

@@ -45,7 +45,11 @@ def verify_python_tags(drafts: Drafts, options: WriteOptions, run: Run) -> Draft
         def read(name: str) -> tuple[Blob, Facts | None]:
             return draft.members[name].blob, facts_of(name, draft.members[name].blob, run)
 
-        found = objections(draft.name.tags, draft.metadata.value("Requires-Python"), draft.members, read)
+        tags, requires_python = draft.name.tags, draft.metadata.value("Requires-Python")
+        was_stable = "abi3" in draft.original.name.tags.abi
+        # Modules that were built for the stable ABI need the Python that has their part of it, under any tag.
+        claims = [tags, tags._replace(abi=frozenset(["abi3"]))] if was_stable and "none" not in tags.abi else [tags]
+        found = (one for claim in claims for one in objections(claim, requires_python, draft.members, read))
         if first := next(found, None):
             hint = "Build for those tags. If you know better, pass `--no-verify`"
             raise PlatformTagError(f"{draft.name.tags} would be false: {first.text}", hint=hint)

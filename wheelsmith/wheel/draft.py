@@ -141,7 +141,7 @@ def draft_of(scan: Scan) -> Draft:
     warnings = [f"{text}: mended" for _, text in (*faults, *scan.record_faults)]
     if odd := next((entry.name for name, entry in wheel.entries.items() if entry.name != name), None):
         warnings.append(f"names such as `{odd}` have `\\` or `./`: mended")
-    outcomes = {"tags": "the file name wins", "folder": "renamed"}
+    outcomes = {"tags": "the file name wins", "build": "the file name wins", "folder": "renamed"}
     warnings += [f"{text}: {outcomes[about]}" for about, text in wheel.disagreements if about in outcomes]
     for signature in SIGNATURES:
         if members.pop(f"{wheel.dist_info}/{signature}", None):

@@ -27,9 +27,13 @@ def mended(wheel: Wheel) -> Mended:
     if folded := next(filter(_is_folded_requirement, metadata.fields), None):
         faults.append(("METADATA", f"the requirement {folded.value!r} is folded over several lines"))
         metadata = metadata._replace(fields=tuple(map(_unfolded, metadata.fields)))
+    if any(field.is_named("Name") and field.text != field.text.rstrip() for field in metadata.fields):
+        faults.append(("METADATA", "the `Name` in METADATA ends with a space"))
+        trimmed = (one._replace(text=one.text.rstrip()) if one.is_named("Name") else one for one in metadata.fields)
+        metadata = metadata._replace(fields=tuple(trimmed))
     # Installers stop at the first blank line, and our own reader does not.
     as_installers_read = parse_headers(wheel.entries[f"{wheel.dist_info}/WHEEL"].read_all())
-    if not re.fullmatch(r"1\.[0-9]+", as_installers_read.value("Wheel-Version") or ""):
+    if not re.fullmatch(r"1(\.[0-9]+)+", as_installers_read.value("Wheel-Version") or ""):
         faults.append(("WHEEL", "WHEEL has no `Wheel-Version` such as 1.0 among its first lines"))
         wheel_file = wheel_file.with_values("Wheel-Version", ["1.0"])
     return Mended(metadata, wheel_file, [(f"{wheel.dist_info}/{file}", text) for file, text in faults])

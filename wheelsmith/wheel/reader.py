@@ -25,7 +25,7 @@ from wheelsmith.zip.reader import read_entries
 class Disagreement(NamedTuple):
     """A part of the identity on which the file name, the folders and the metadata differ."""
 
-    about: Literal["name", "version", "tags", "folder"]
+    about: Literal["name", "version", "tags", "build", "folder"]
     text: str
 
 
@@ -143,7 +143,9 @@ def _disagreements(
     if parse_tags(listed) != name.tags:
         yield Disagreement("tags", f"the file name says {name.tags}, but WHEEL says {', '.join(listed) or 'nothing'}")
     if (build := wheel_file.value("Build") or None) != name.build:
-        yield Disagreement("tags", f"the file name says build {name.build or 'none'}, but WHEEL says {build or 'none'}")
+        yield Disagreement(
+            "build", f"the file name says build {name.build or 'none'}, but WHEEL says {build or 'none'}"
+        )
     for folder in (dist_info, *data_dirs):
         project, _, version = folder.rpartition(".")[0].rpartition("-")
         if canonical(project) != canonical(name.project) or parse_version(version) != name.version:

@@ -3,21 +3,24 @@
 import re
 import stat
 from collections.abc import Iterator
+from dataclasses import replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from wheelsmith.blob import DiskFile
+from wheelsmith.platforms.markers import cannot_be_evaluated
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.results import Finding
-from wheelsmith.wheel import requirements, scheme
+from wheelsmith.wheel import entry_points, requirements, scheme
 from wheelsmith.wheel.mending import encoding_fault, mended
 from wheelsmith.wheel.name import is_installable_name
 from wheelsmith.wheel.paths import find_clash
-from wheelsmith.wheel.reader import Wheel, read_text
+from wheelsmith.wheel.reader import Wheel
 from wheelsmith.wheel.scan import Scan
 from wheelsmith.zip.lint import framing_faults
 
-_FUNCTION = re.compile(r"[\w.-]+\s*:\s*[\w.-]+(\s*\[[^\]]+\])?")
+_LONGEST_FILE_NAME = 255
+_ABSOLUTE_URL = re.compile(r"[a-zA-Z+]+:/|/|\$\{")
 
 
 def framing(file: DiskFile) -> list[Finding]:
@@ -36,16 +39,18 @@ def findings(scan: Scan) -> Iterator[Finding]:
     wheel = scan.wheel
     yield from (finding("damaged-member", error.cause, name) for name, error in sorted(scan.damaged.items()))
     yield from (finding("record", text, member) for member, text in scan.record_faults)
-    yield from (finding("identity", text) for _, text in wheel.disagreements)
+    for about, text in wheel.disagreements:
+        # No installer reads these from WHEEL, and they claim nothing false.
+        is_harmless = about == "build" or (about == "tags" and not wheel.wheel_file.values("Tag"))
+        yield replace(finding("identity", text), level="warning") if is_harmless else finding("identity", text)
     if not is_installable_name(wheel.file.path.name):
         yield finding("file-name", f"installers refuse the file name, which should be `{wheel.name.filename}`")
     yield from _metadata(wheel)
     yield from _layout(wheel)
     yield from _spellings(wheel)
-    member = f"{wheel.dist_info}/entry_points.txt"
-    if member in wheel.entries and member not in scan.damaged:
-        faults = _entry_point_faults(read_text(member, wheel.entries[member]))
-        yield from (finding("entry-points", f"`entry_points.txt` {text}", member) for text in faults)
+    if (member := f"{wheel.dist_info}/{entry_points.FILE}") not in scan.damaged:
+        faults = entry_points.faults(entry_points.text_of(wheel))
+        yield from (finding("entry-points", f"`{entry_points.FILE}` {text}", member) for text in faults)
 
 
 def _metadata(wheel: Wheel) -> Iterator[Finding]:
@@ -56,8 +61,11 @@ def _metadata(wheel: Wheel) -> Iterator[Finding]:
             yield finding("metadata", fault, f"{wheel.dist_info}/{file}", hint="Save its source as UTF-8")
     member = f"{wheel.dist_info}/METADATA"
     for line in wheel.metadata.values(requirements.FIELD):
-        if requirements.parse(line) is None:
+        requirement = requirements.parse(line)
+        if requirement is None or cannot_be_evaluated(requirement):
             yield finding("metadata", f"the requirement {line!r} is not valid", member)
+        elif requirement.url and not _ABSOLUTE_URL.match(requirement.url):
+            yield finding("metadata", f"the requirement {line!r} has no absolute URL", member)
     for value in wheel.metadata.values("Requires-Python"):
         try:
             SpecifierSet(value)
@@ -69,13 +77,23 @@ def _layout(wheel: Wheel) -> Iterator[Finding]:
     for name, entry in wheel.entries.items():
         if stat.S_ISLNK(entry.mode):
             yield finding("layout", f"`{name}` is a symbolic link, which installers turn into a text file", name)
-        if ".data/" in name and (kind := scheme.scheme_of(name)) is not None:
-            if kind not in scheme.SCHEMES or name.count("/") < 2:
-                yield finding("layout", f"`{name}` is in no folder of `.data` that installers know", name)
-            elif name.partition("/")[0] not in wheel.data_dirs:
-                yield finding("layout", f"`{name}` is in the `.data` folder of another project", name)
+        if ".data" in name and (fault := _data_fault(name, wheel)):
+            yield finding("layout", f"`{name}` {fault}", name)
+        if len(name) > _LONGEST_FILE_NAME and max(map(len, name.split("/"))) > _LONGEST_FILE_NAME:
+            yield finding("layout", f"`{name}` is too long a name for a file", name)
     if clash := find_clash(wheel.entries) or scheme.installed_clash(wheel.entries, wheel.entries.__getitem__):
         yield finding("layout", clash)
+
+
+def _data_fault(name: str, wheel: Wheel) -> str | None:
+    top, *below = name.split("/")
+    if not top.endswith(".data"):
+        return None
+    if len(below) < 2 or below[0] not in scheme.SCHEMES:
+        return "is in no folder of `.data` that installers know"
+    if top not in wheel.data_dirs:
+        return "is in the `.data` folder of another project"
+    return "is in a folder below `scripts`, which uv refuses" if below[0] == "scripts" and len(below) > 2 else None
 
 
 def _spellings(wheel: Wheel) -> Iterator[Finding]:
@@ -91,26 +109,3 @@ def _spellings(wheel: Wheel) -> Iterator[Finding]:
         more = f", and so for {len(others):,} more" if others else ""
         message = f"`{first}` is stored as `{wheel.entries[first].name}`{more}"
         yield finding(code, message, first, hint="`wheelsmith retag` with no options mends such names")
-
-
-def _entry_point_faults(data: bytes) -> Iterator[str]:
-    try:
-        lines = map(str.strip, data.decode().splitlines())
-    except UnicodeDecodeError:
-        yield "is not UTF-8"
-        return
-    group = None
-    seen: set[tuple[str | None, str]] = set()
-    for line in (line for line in lines if line and not line.startswith("#")):
-        name, equals, value = map(str.strip, line.partition("="))
-        if line.startswith("[") and line.endswith("]"):
-            group = line[1:-1]
-        elif line.startswith("\ufeff"):
-            yield "starts with a byte-order mark"
-        elif group and not equals:
-            yield f"has the line {line!r}, which is not of the form `name = value`"
-        elif (group, name) in seen:
-            yield f"has {name!r} twice in {group!r}"
-        elif group in ("console_scripts", "gui_scripts") and not _FUNCTION.fullmatch(value):
-            yield f"has the script {line!r}, which is not of the form `name = module:function`"
-        seen.add((group, name))

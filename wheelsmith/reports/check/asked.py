@@ -49,7 +49,7 @@ class AskedRules:
         self._stacks = stacks
         self._max_size = None if options.max_size is None else parse_size(options.max_size)
         pairs = (text.rpartition("=") for text in options.require_gpu)
-        self._gpu = [(glob, target) for glob, _, targets in pairs for target in split_list([targets])]
+        self._gpu = [(glob, target) for glob, _, targets in pairs for target in split_list([targets]) or [""]]
         for _, target in self._gpu:
             if not re.match(r"(sm|compute|lto)_[0-9]|gfx[0-9]", target):
                 hint = "Write it as `sm_90a`, `compute_90` or `gfx942`"

@@ -62,11 +62,12 @@ CODES: dict[str, tuple[Level, str]] = {
 SMOKE_CODES: dict[str, tuple[Level, str]] = {
     "wrong-python": ("error", "Pass an interpreter that takes it with `--python`, on a machine of its platform"),
     "install-failed": ("error", "If the requirements are on no index, pass their wheels too, or `--find-links`"),
-    "import-failed": ("error", "`wheelsmith check` tells which library or symbol is missing"),
-    "run-failed": ("error", "A library that it opens at run time needs `wheelsmith bundle --include`"),
+    "import-failed": ("error", "If it is not meant to be imported by itself, pass `--skip-import`"),
+    "run-failed": ("error", "Only the wheels are installed, so a tool needs `pip install` in the command"),
     "crash": ("error", "Install the wheel, and run that under a debugger"),
     "hang": ("error", "If it is only slow, raise `--timeout`"),
     "host-library": ("error", "Add it with `wheelsmith bundle`, or leave it to users with `--exclude`"),
+    "optional-library": ("warning", "Add it with `wheelsmith bundle --include`, if users are to have its features"),
     "optional-import": ("warning", "Require what it imports, unless one of the wheel's extras does"),
 }
 _ALL_CODES = CODES | SMOKE_CODES

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wheelsmith.binary.names import file_name_of
 from wheelsmith.platforms.linux.tags import parse_linux_tag
-from wheelsmith.platforms.modules import ModuleFile, module_files, objections
+from wheelsmith.platforms.modules import ModuleFile, lacks_its_init, module_files, objections
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.results import Finding
 from wheelsmith.wheel.scan import Scan
@@ -32,4 +32,8 @@ def _content_fault(file: ModuleFile, scan: Scan) -> str | None:
     namesakes = (name for name in scan.binaries if file_name_of(name) == file_name_of(file.member))
     if architectures and file.member not in scan.binaries and (file.suffix or not any(namesakes)):
         return "is no ELF library"
+    if file.member in scan.binaries and lacks_its_init(
+        file, scan.wheel.entries[file.member], scan.binaries[file.member]
+    ):
+        return "has no `PyInit_` function of its own name"
     return None

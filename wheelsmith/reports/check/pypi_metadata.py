@@ -50,9 +50,11 @@ def _field_faults(metadata: Headers) -> Iterator[str]:
     if not core_metadata.has_licences_folder(metadata):
         # setuptools wrote this field long before it was one, and twine leaves it out.
         metadata = metadata.without("License-File", lambda _: True)
-    # `check` reports these two without `--pypi`.
-    faults = core_metadata.field_faults(metadata)
-    yield from (text for field, text in faults.items() if field not in ("requires-dist", "requires-python"))
+    # `check` reports invalid values of these two without `--pypi`.
+    known = {"requires-dist"} if len(metadata.values("Requires-Python")) > 1 else {"requires-dist", "requires-python"}
+    yield from (text for field, text in core_metadata.field_faults(metadata).items() if field not in known)
+    if not any(field.name == "Metadata-Version" for field in metadata.fields):
+        yield "twine takes `Metadata-Version` only in that spelling"
     if metadata.value("Description") and metadata.body.strip():
         yield "the description is both a field and the body of METADATA"
     if len(metadata.value("Summary") or "") > _LONGEST_SUMMARY:
@@ -79,9 +81,10 @@ def _link_faults(metadata: Headers) -> Iterator[str]:
     urls = [url for field in ("Home-page", "Download-URL") for url in metadata.values(field) if url not in _NOT_SET]
     for value in metadata.values("Project-URL"):
         label, _, url = map(str.strip, value.partition(","))
-        if not 0 < len(label) <= _LONGEST_LABEL:
-            yield f"the URL label {label!r} must have 1 to {_LONGEST_LABEL} characters"
-        urls.append(url)
+        if url and 0 < len(label) <= _LONGEST_LABEL:
+            urls.append(url)
+        else:
+            yield f"`Project-URL` {value!r} must be a label of 1 to {_LONGEST_LABEL} characters, a comma and a URL"
     yield from (f"{url!r} is no http or https URL" for url in urls if not _URL.fullmatch(url))
     values = [*metadata.values("Author-email"), *metadata.values("Maintainer-email")]
     for _, address in email.utils.getaddresses([value for value in values if value not in _NOT_SET]):

@@ -1,6 +1,8 @@
 """Rules on the wheels of one call together, and which of them supply libraries to which."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import and_
 
 from packaging.requirements import Requirement
 
@@ -35,6 +37,7 @@ class WheelSet:
 
     def findings(self, wheel: Wheel) -> Iterator[Finding]:
         yield from self._unmet(wheel)
+        yield from _contradictions(wheel)
         for other in self.installed_with(wheel):
             ours, theirs = (unconditional(_lines(one), wheel.name.tags) for one in (wheel, other))
             if pair := requirements.conflict(ours, theirs):
@@ -49,13 +52,21 @@ class WheelSet:
         namesakes = self._by_project.get(canonical(requirement.name), [])
         return [wheel for wheel in namesakes if requirement.specifier.contains(wheel.name.version, prereleases=True)]
 
+    def _applies(self, requirement: Requirement, extras: frozenset[str], wheel: Wheel) -> bool:
+        """Whether its marker holds for the wheel, and for one of those of the project that it names."""
+        return any(
+            may_hold(requirement, wheel.name.tags, extra) and may_hold(requirement, other.name.tags, extra)
+            for extra in extras
+            for other in self._by_project[canonical(requirement.name)]
+        )
+
     def _unmet(self, wheel: Wheel) -> Iterator[Finding]:
         """Of several lines on one project under the same extras, each may be for another Python, and one is enough."""
         cases: dict[tuple[str, frozenset[str]], list[Requirement]] = {}
         for line in _lines(wheel):
             project, extras = requirements.project_of(line), requirements.extras_gating(line)
             requirement = requirements.parse(line) if project in self._by_project else None
-            if requirement and any(may_hold(requirement, wheel.name.tags, extra) for extra in extras or [""]):
+            if requirement and self._applies(requirement, extras or frozenset([""]), wheel):
                 cases.setdefault((project, extras), []).append(requirement)
         for (project, _), alternatives in cases.items():
             if not any(map(self._meeting, alternatives)):
@@ -83,6 +94,18 @@ def _machines(tags: Tags) -> set[tuple[str, bool]]:
     return {
         (one.architecture, one.libc == "musl") if one else (tag.partition("_")[0], False) for tag, one in claims.items()
     }
+
+
+def _contradictions(wheel: Wheel) -> Iterator[Finding]:
+    """Lines with no marker all hold at once."""
+    by_project: dict[str, list[str]] = {}
+    for line in (line for line in _lines(wheel) if ";" not in line):
+        by_project.setdefault(requirements.project_of(line), []).append(line)
+    for project, lines in by_project.items():
+        parsed = [one for one in map(requirements.parse, lines) if one and one.specifier]
+        if parsed and reduce(and_, (one.specifier for one in parsed)).is_unsatisfiable():
+            message = f"no version of {project} meets {' and '.join(f'`{line}`' for line in lines)}"
+            yield finding("unsatisfiable", message, hint="Mend it with `wheelsmith retag --requires`")
 
 
 def _lost_requirements(wheel: Wheel, release: list[Wheel]) -> Iterator[Finding]:

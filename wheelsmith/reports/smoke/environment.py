@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ import packaging
 from wheelsmith.errors import ToolError
 from wheelsmith.options.commands import SmokeOptions
 from wheelsmith.options.kinds import as_path
+from wheelsmith.reports.smoke import guard
 from wheelsmith.resolve import pip
 from wheelsmith.run import Run
 from wheelsmith.wheel.name import is_installable_name
@@ -22,11 +23,15 @@ from wheelsmith.wheel.reader import Wheel
 
 # What would let a process find libraries or modules that a user's machine lacks.
 _CLEARED = ("LD_", "DYLD_", "PYTHON", "CONDA_")
-# It borrows our `packaging`, as the interpreter may have none.
+# It borrows our `packaging`, as the interpreter may have none. If it is too old, the installer judges tags.
 _DESCRIBE = """
 import json, sys, sysconfig
+assert sys.version_info >= (3, 8)
 sys.path.append(sys.argv[1])
-from packaging.tags import sys_tags
+try:
+    from packaging.tags import sys_tags
+except SyntaxError:
+    sys_tags = list
 print(json.dumps([sys.version.split()[0], sysconfig.get_path("stdlib"), [str(tag) for tag in sys_tags()]]))
 """
 # uv does not read pip's settings. For each of them, uv's variables: the first gets the value unless one is set.
@@ -40,7 +45,7 @@ _UV_VARIABLES = {
 
 
 class Interpreter(NamedTuple):
-    """The Python that environments are made from. `tags` are those of the wheels that it installs."""
+    """The Python that environments are made from. `tags` are those of the wheels that it installs, if known."""
 
     path: str
     version: str
@@ -58,7 +63,7 @@ def find_interpreter(given: str | None, run: Run) -> Interpreter:
         if status == 0:
             version, folder, tags = json.loads(output.splitlines()[-1])
             return Interpreter(path, version, Path(folder).resolve(), frozenset(tags))
-    raise ToolError(f"`{path}` does not run as Python 3.9 or later", *pip.last_lines(output, 1), flags=["--python"])
+    raise ToolError(f"`{path}` does not run as Python 3.8 or later", *pip.last_lines(output, 1), flags=["--python"])
 
 
 def _clean_variables() -> dict[str, str]:
@@ -77,13 +82,13 @@ class Environment:
         self.variables = _clean_variables() | {
             "VIRTUAL_ENV": str(self.root),
             "PATH": f"{programs}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
-            # So that `--run` in a checkout imports the installed package, and not the source.
-            "PYTHONSAFEPATH": "1",
+            # So that `--run "pip install ..."` leaves the user's own environment alone.
+            "PIP_PYTHON": self.python,
         }
 
     def install(self, wheels: Sequence[Wheel], options: SmokeOptions) -> str | None:
         """Make the environment with the wheels in it. If the installer refuses, return its output."""
-        uv, own_pip = shutil.which("uv"), pip.command()
+        uv, own_pip = shutil.which("uv"), pip.command() if self.interpreter.tags else None
         without_pip = ["--without-pip"] if uv or own_pip else []
         status, output = self._run.call([self.interpreter.path, "-I", "-m", "venv", *without_pip, str(self.root)])
         if status:
@@ -94,8 +99,14 @@ class Environment:
             flags, variables = _for_uv(pip.settings())
             command = [uv, "pip", "install", "--python", self.python, "--color=never", *flags]
         else:
-            start = [*own_pip, "--python", self.python] if own_pip else [self.python, "-m", "pip"]
-            command = [*start, "install", "--no-input", "--no-compile", "--no-user", "--disable-pip-version-check"]
+            command = [
+                *(own_pip or [self.python, "-m", "pip"]),
+                "install",
+                "--no-input",
+                "--no-compile",
+                "--no-user",
+                "--disable-pip-version-check",
+            ]
             variables = {}
         status, output = self._run.call([*command, *arguments], variables=self.variables | variables)
         return output if status else None
@@ -107,6 +118,12 @@ class Environment:
             path = shutil.copyfile(path, self.scratch / wheel.name.filename)
         # uv would take a `#` or `[` in a path for the start of something else.
         return path.as_uri()
+
+    def guard(self, names: Iterable[str]) -> None:
+        """Make the environment's Python take these top-level names only from what is installed."""
+        site = next(self.root.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"))
+        shutil.copyfile(guard.__file__, site / "_wheelsmith_guard.py")
+        (site / "_wheelsmith.pth").write_text(f"import _wheelsmith_guard; _wheelsmith_guard.start({sorted(names)!a})\n")
 
     def kill_strays(self) -> None:
         """Kill the daemons, which have left their process groups. They still have our variables."""

@@ -26,6 +26,7 @@ _EVENT = re.compile(
     )$""",
     re.MULTILINE | re.VERBOSE,
 )
+_PYTHON = re.compile(r"\ttransferring control: ((?:.*/)?python[\d.]*)$", re.MULTILINE)
 # glibc opens these for itself, and logs that in the program's name.
 _FOR_LIBC = re.compile(r"^libnss_|^libidn2\.so\.0$|/gconv/")
 
@@ -43,10 +44,13 @@ class Load(NamedTuple):
 
 
 class Loads(NamedTuple):
-    """The environment's files that were loaded; and what they or Python code have asked of this host."""
+    """The environment's files that were loaded; what they or Python code have asked of this host; and the Pythons
+    from outside that have run. The environment's files are named as from site-packages, or else from its root.
+    """
 
     own: set[str]
     asked: list[Load]
+    other_pythons: set[str]
 
 
 def logging_variables(folder: Path) -> dict[str, str]:
@@ -65,7 +69,7 @@ class LogReader:
     def read(self, folder: Path) -> Loads | None:
         """None if there is no log, as with any loader but glibc's."""
         logs = sorted(folder.glob("log.*"))
-        loads = Loads(set(), [])
+        loads = Loads(set(), [], set())
         for log in logs:
             self._read_process(log.read_text(errors="surrogateescape"), loads)
         return loads if logs else None
@@ -81,7 +85,7 @@ class LogReader:
             elif _FOR_LIBC.search(load.name) or (path and self._is_interpreters(path)):
                 continue
             elif asker and self._is_own(asker):
-                loads.asked.append(load._replace(asker=asker))
+                loads.asked.append(load._replace(asker=self._short(asker)))
             elif asker is None:
                 names = (name for name, known in for_interpreter.items() if known == load.path)
                 loads.asked.extend(load._replace(name=name) for name in names)
@@ -93,14 +97,22 @@ class LogReader:
                 and (self._is_interpreters(asker) or load.asker in for_interpreter.values())
             ):
                 for_interpreter[load.name] = load.path
-        loads.own.update(own)
+        loads.own.update(map(self._short, own))
+        pythons = (self._which(name) for name in _PYTHON.findall(log))
+        loads.other_pythons.update(path for path in pythons if not self._is_own(path))
         for file in own:
             shared = (name for name in self._needed_by(file) if name in for_interpreter)
-            loads.asked.extend(Load(name, for_interpreter[name], file, False) for name in shared)
+            loads.asked.extend(Load(name, for_interpreter[name], self._short(file), False) for name in shared)
 
     def _real_path(self, path: str) -> str:
+        return realpath(self._which(path))
+
+    def _which(self, name: str) -> str:
         """A program is logged under the name that it was started by."""
-        return realpath(shutil.which(path, path=self._environment.variables["PATH"]) or path)
+        return shutil.which(name, path=self._environment.variables["PATH"]) or name
+
+    def _short(self, path: str) -> str:
+        return path.removeprefix(f"{self._environment.root}/").rpartition("/site-packages/")[2]
 
     def _is_own(self, path: str) -> bool:
         return path.startswith(f"{self._environment.root}/")

@@ -1,30 +1,32 @@
-"""Imports one module. It runs in the tested environment, so it uses only the standard library, of Python 3.9."""
+"""Imports one module. It runs in the tested environment, so it uses only the standard library, of Python 3.8.
+
+It leaves an `OUTCOME` file in its folder. An exit status would not do: a library may call `exit(0)` while it loads.
+"""
 
 import importlib
+import json
 import sys
 from pathlib import Path
 
-# The exit status if another module is not installed. Its name is then the last line of the output.
-LACKS_MODULE = 87
-# A file that it makes in its folder, as a library may call `exit(0)` while it loads.
-IMPORTED = "imported"
+OUTCOME = "outcome.json"
 
 
-def main(name: str) -> None:
+def try_import(name: str) -> "dict[str, str]":
+    """Nothing if all is well. Otherwise the `error`, the module that is `lacking`, and the file that is `no_module`."""
     try:
         importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        print(f"\n{error}\n{error.name}", flush=True)
-        sys.exit(LACKS_MODULE)
-    except ImportError as error:
-        # A library for ctypes or for torch has loaded by the time Python finds that it is no module.
-        if "does not define module export function" not in str(error) or error.name not in (name, name.split(".")[-1]):
-            raise
     except SystemExit as error:
-        sys.exit(f"the module calls `sys.exit({error.code!r})`")
+        return {"error": f"the module calls `sys.exit({error.code!r})`"}
+    except BaseException as error:
+        outcome = {"error": f"{type(error).__name__}: {error}"}
+        if isinstance(error, ImportError) and "does not define module export function" in str(error):
+            outcome["no_module"] = error.name or ""
+        for cause in (error.__context__, error):
+            if isinstance(cause, ModuleNotFoundError) and isinstance(error, ImportError):
+                outcome["lacking"] = cause.name or ""
+        return outcome
+    return {}
 
 
 if __name__ == "__main__":
-    proof = Path(IMPORTED).resolve()
-    main(sys.argv[1])
-    proof.touch()
+    Path(OUTCOME).resolve().write_text(json.dumps(try_import(sys.argv[1])))

@@ -1,18 +1,17 @@
 """Installs the wheels, runs their trials, and judges what those have loaded. A broken wheel gives findings."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wheelsmith.binary.names import file_name_of, is_library_name
+from wheelsmith.binary.names import is_library_name
 from wheelsmith.errors import InvalidWheelError, LimitError, OptionError, failing_as, some_of
 from wheelsmith.options.commands import SmokeOptions, SupplierOptions
-from wheelsmith.platforms.linux.policy import is_libc, is_system_library, policy_of
-from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.reports.check.findings import Note, Verdicts, finding
+from wheelsmith.reports.smoke import host_libraries
 from wheelsmith.reports.smoke.environment import Environment, find_interpreter
-from wheelsmith.reports.smoke.loads import Load
-from wheelsmith.reports.smoke.trials import Trial, Trials, extension_modules, lacking_module, top_level_names
+from wheelsmith.reports.smoke.imports import Imported, import_all
+from wheelsmith.reports.smoke.targets import top_level_names
+from wheelsmith.reports.smoke.trials import Trial, Trials
 from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.pip import last_lines
 from wheelsmith.results import CheckReport, Finding
@@ -38,7 +37,7 @@ def smoke_wheels(paths: Sequence[Path], options: SmokeOptions, run: Run) -> list
             except (InvalidWheelError, LimitError) as error:
                 found[path] = [finding("invalid-wheel", error.cause)]
                 continue
-        if interpreter.tags.isdisjoint(wheel.name.tags.expanded()):
+        if interpreter.tags and interpreter.tags.isdisjoint(wheel.name.tags.expanded()):
             found[path] = [
                 finding("wrong-python", f"Python {interpreter.version} here does not take {wheel.name.tags}")
             ]
@@ -64,84 +63,30 @@ def _smoke_together(
         )
         yield from ((wheel, [refusal]) for wheel in wheels)
         return
+    environment.guard(name.partition(".")[0] for wheel in wheels for name in top_level_names(wheel))
     trials = Trials(environment, options.timeout, run)
     run.begin("Importing", 0)
-    imports = [_imports(wheel, trials, run) for wheel in wheels]
+    imports = [import_all(wheel, options.skip_import, trials, run) for wheel in wheels]
     run.begin("Running", 0)
     commands = list(map(trials.of_command, options.run))
     failures = [failure for trial in commands for failure in trials.failure(trial, "run-failed")]
-    for wheel, (imported, findings) in zip(wheels, imports, strict=True):
-        tried = [*imported, *commands]
-        from_host = _from_host(wheel, tried, choices, environment)
-        yield wheel, [*findings, *failures, *from_host, *_coverage(wheel, imported, commands, options, environment)]
-
-
-def _imports(wheel: Wheel, trials: Trials, run: Run) -> tuple[list[Trial], list[Finding]]:
-    """Import the top-level names; then each extension, unless its package has failed already."""
-    tops = run.map_to_dict(trials.of_import, top_level_names(wheel.entries))
-    findings = [failure for trial in tops.values() for failure in trials.failure(trial, "import-failed")]
-    failed = tuple(f"{name}." for name, trial in tops.items() if trial.status != 0)
-    members = extension_modules(wheel)
-    extensions = run.map_to_dict(
-        trials.of_import, [one for one in members if not (one in tops or one.startswith(failed))]
-    )
-    own = {name.partition(".")[0] for name in (*tops, *members)}
-    for name, trial in extensions.items():
-        lacking = lacking_module(trial)
-        is_optional = lacking and lacking.partition(".")[0] not in own and wheel.metadata.values("Provides-Extra")
-        findings += trials.failure(
-            trial, "optional-import" if is_optional and "." in name else "import-failed", members[name]
+    for wheel, imported in zip(wheels, imports, strict=True):
+        from_host = host_libraries.findings(wheel, [*imported.trials, *commands], trials, choices)
+        count = f"{len(imported.trials)} import{'' if len(imported.trials) == 1 else 's'}"
+        ran = (
+            f"Ran {' and '.join([count, *(one.what for one in commands)])} on Python {environment.interpreter.version}"
         )
-    return [*tops.values(), *extensions.values()], findings
+        yield wheel, [*imported.findings, *failures, ran, *from_host, *_unchecked(wheel, imported, commands, options)]
 
 
-def _from_host(
-    wheel: Wheel, tried: list[Trial], choices: Choices, environment: Environment
-) -> Iterator[Finding | Note]:
-    first: dict[str, tuple[Trial, Load]] = {}
-    for trial in tried:
-        for load in trial.loads.asked if trial.loads else ():
-            if load.path and not _is_promised(file_name_of(load.name), wheel):
-                first.setdefault(load.name, (trial, load))
-    if users := [name for name, (_, load) in first.items() if _is_users(load, choices)]:
-        yield f"Not checked: that the user's machine has {some_of(sorted(users))}, as this one does"
-    for name, (trial, load) in first.items():
-        if name not in users:
-            asker = load.asker and load.asker.removeprefix(f"{environment.root}/").rpartition("site-packages/")[2]
-            who = f"`{asker}`" if asker else "Python code"
-            message = f"in {trial.what}, {who} {'opens' if load.is_opened else 'needs'} this host's `{load.path}`"
-            flag = f" --include {shlex.quote(file_name_of(name))}" if load.is_opened else ""
-            hint = f"Add `{file_name_of(name)}` with `wheelsmith bundle{flag}`, or leave it to users with `--exclude`"
-            yield finding("host-library", message, asker if asker in wheel.entries else None, hint)
-
-
-def _is_promised(library: str, wheel: Wheel) -> bool:
-    """A tag with no policy is given what the latest one promises."""
-    policies = [policy for tag in map(parse_linux_tag, wheel.name.tags.platform) if tag and (policy := policy_of(tag))]
-    return is_libc(library) or (
-        all(library in policy.libraries for policy in policies) if policies else is_system_library(library, "glibc")
-    )
-
-
-def _is_users(load: Load, choices: Choices) -> bool:
-    """Whether the library is meant to come from the user's machine."""
-    name, stacks = file_name_of(load.name), choices.stacks
-    is_excluded = choices.is_excluded(load.name) or choices.excluded_path([load.path or ""]) is not None
-    is_of_stack = choices.mode == "system" and stacks.component_of(name) is not None
-    return is_excluded or is_of_stack or stacks.is_driver(name) or stacks.belongs_to_machine(name)
-
-
-def _coverage(
-    wheel: Wheel, imported: list[Trial], commands: list[Trial], options: SmokeOptions, environment: Environment
-) -> Iterator[Note]:
-    count = f"{len(imported)} import{'' if len(imported) == 1 else 's'}"
-    also = "".join(f" and {trial.what}" for trial in commands)
-    yield f"Ran {count}{also} on Python {environment.interpreter.version}"
-    watched = [trial.loads for trial in (*imported, *commands) if trial.loads]
-    if len(watched) < len(imported) + len(commands):
-        yield "Not checked: which of this host's libraries it loads, as only glibc's loader tells that"
+def _unchecked(wheel: Wheel, imported: Imported, commands: list[Trial], options: SmokeOptions) -> Iterator[Note]:
+    tried = [*imported.trials, *commands]
+    if imported.skipped:
+        yield f"Not checked: {some_of(imported.skipped)} (`--skip-import`)"
+    if not all(trial.loads for trial in tried):
+        yield "Not checked: which of this host's libraries it loads. That takes glibc, and its variable `LD_DEBUG`"
     else:
-        loaded = {path.rpartition("/site-packages/")[2] for loads in watched for path in loads.own}
+        loaded = {path for trial in tried if trial.loads for path in trial.loads.own}
         if idle := [name for name in wheel.entries if is_library_name(name) and site_path(name) not in (*loaded, None)]:
             yield f"Not checked: {some_of(idle)}, which nothing loaded"
     if options.no_deps:

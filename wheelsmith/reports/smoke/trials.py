@@ -1,36 +1,45 @@
 """Trials: one import or one command each, in a process of its own, and what went wrong in it."""
 
+import json
+import shlex
 import signal
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelsmith.errors import some_of
-from wheelsmith.platforms.modules import module_files
 from wheelsmith.reports.check.findings import finding
-from wheelsmith.reports.smoke import probe
+from wheelsmith.reports.smoke import guard, probe
 from wheelsmith.reports.smoke.environment import Environment
 from wheelsmith.reports.smoke.loads import Loads, LogReader, logging_variables
 from wheelsmith.resolve.pip import last_lines
 from wheelsmith.results import Finding
 from wheelsmith.run import Run
-from wheelsmith.wheel.reader import Wheel
-from wheelsmith.wheel.scheme import site_path
 
 _DEFAULT_TIMEOUT = 120
+_LONGEST_ERROR = 600
 # A shell reports a child's death by a signal as this plus the signal's number.
 _SHELL_SIGNAL = 128
 _CRASHES = ("SIGSEGV", "SIGABRT", "SIGILL", "SIGBUS", "SIGFPE")
 
 
 class Trial(NamedTuple):
-    """`what` names it in messages. `status` is None if it ran out of time, and `loads` if they could not be watched."""
+    """The import of a `module`, or else a command. `what` names it in messages, and `outcome` is as in probe.py.
+
+    `status` is None if it ran out of time, and `loads` if they could not be watched.
+    """
 
     what: str
+    module: str | None
     status: int | None
     output: str
     loads: Loads | None
+    outcome: Mapping[str, str]
+
+    @property
+    def has_passed(self) -> bool:
+        return self.status == 0 and not self.outcome
 
 
 class Trials:
@@ -40,45 +49,61 @@ class Trials:
         self._environment, self._timeout, self._run = environment, timeout or _DEFAULT_TIMEOUT, run
         self._logs = LogReader(environment)
 
-    def of_import(self, module: str) -> Trial:
-        return self._try(f"`import {module}`", [self._environment.python, "-I", probe.__file__, module], is_users=False)
+    def of_import(self, module: str, hidden: Collection[str] = ()) -> Trial:
+        """The loader cannot open the `hidden` libraries: it gives up at the empty files that it finds first."""
+        folder = self._new_folder()
+        for name in hidden:
+            (folder / name).touch()
+        command = [self._environment.python, "-I", probe.__file__, module]
+        status, output = self._call(command, folder, folder, {"LD_LIBRARY_PATH": str(folder)} if hidden else {})
+        file = folder / probe.OUTCOME
+        outcome = json.loads(file.read_bytes()) if file.exists() else {"error": "the process ended before the import"}
+        return Trial(f"`import {module}`", module, status, output, self._logs.read(folder), outcome)
 
     def of_command(self, command: str) -> Trial:
-        return self._try(f"`{command}`", command, is_users=True)
+        """It runs in the user's folder, where its relative paths are meant. No other trial may run meanwhile."""
+        started, unwatched = (self._environment.root / name for name in (guard.STARTED, guard.UNWATCHED))
+        started.unlink(missing_ok=True)
+        unwatched.unlink(missing_ok=True)
+        folder = self._new_folder()
+        status, output = self._call(command, folder, None, {})
+        loads, outcome = self._logs.read(folder), {}
+        if loads and loads.other_pythons and not started.exists():
+            outcome = {"error": f"it ran `{min(loads.other_pythons)}`, and not the Python that has the wheel"}
+        return Trial(f"`{command}`", None, status, output, None if unwatched.exists() else loads, outcome)
 
-    def _try(self, what: str, command: Sequence[str] | str, *, is_users: bool) -> Trial:
-        """The user's command runs in the user's folder, where its relative paths are meant."""
-        folder = Path(tempfile.mkdtemp(dir=self._environment.scratch))
-        variables = self._environment.variables | logging_variables(folder)
-        status, output = self._run.call(
-            command, variables=variables, folder=None if is_users else folder, timeout=self._timeout
-        )
-        if status == 0 and not (is_users or (folder / probe.IMPORTED).exists()):
-            status, output = 1, f"{output}\nthe process ended before the import did"
-        return Trial(what, status, output, self._logs.read(folder))
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._environment.scratch))
+
+    def _call(
+        self, command: Sequence[str] | str, logs: Path, folder: Path | None, more: dict[str, str]
+    ) -> tuple[int | None, str]:
+        variables = self._environment.variables | logging_variables(logs) | more
+        return self._run.call(command, variables=variables, folder=folder, timeout=self._timeout)
 
     def failure(self, trial: Trial, code: str, member: str | None = None) -> Iterator[Finding]:
         """The finding, if it has failed. `code` is for a plain failure."""
-        if trial.status is None:
-            yield finding("hang", f"{trial.what} did not end within {self._timeout:g} seconds", member)
-        elif killer := _signal_of(trial.status):
-            yield finding("crash", f"{trial.what} was killed by {killer}{self._details(trial)}", member)
-        elif trial.status:
-            yield finding(code, f"{trial.what} failed with status {trial.status}{self._details(trial)}", member)
-
-    def _details(self, trial: Trial) -> str:
-        lines = last_lines(trial.output, 2)[:1] if lacking_module(trial) else last_lines(trial.output, 3)
+        if trial.has_passed:
+            return
         # Of a traceback, the last line says it all.
-        lines = lines[-1:] if "Traceback (most recent call last)" in trial.output else lines
-        said = " | ".join(lines).replace(f"{self._environment.root}/", "")
-        sought = sorted({load.name for load in trial.loads.asked if load.path is None}) if trial.loads else []
-        sought = [name.removeprefix(f"{self._environment.root}/") for name in sought]
-        return (f": {said}" if said else "") + (f" (the loader did not find {some_of(sought)})" if sought else "")
-
-
-def lacking_module(trial: Trial) -> str | None:
-    """The module for lack of which an import has failed."""
-    return "".join(last_lines(trial.output, 1)) if trial.status == probe.LACKS_MODULE else None
+        said = " | ".join(last_lines(trial.output, 1 if "Traceback (most recent call last)" in trial.output else 3))
+        if trial.status is None:
+            code, how = "hang", f"did not end within {self._timeout:g} seconds"
+        elif killer := _signal_of(trial.status):
+            code, how = "crash", f"was killed by {killer}"
+        elif trial.status:
+            how = f"failed with status {trial.status}"
+        else:
+            how, said = "failed", " ".join(trial.outcome["error"].split())[:_LONGEST_ERROR]
+        message, hint = f"{trial.what} {how}" + (f": {said}" if said else ""), None
+        sought = (
+            [load for load in trial.loads.asked if load.path is None and "/" not in load.name] if trial.loads else []
+        )
+        if sought:
+            message += f" (the loader did not find {some_of(sorted({load.name for load in sought}))})"
+            flag = f" --include {shlex.quote(sought[-1].name)}" if sought[-1].is_opened else ""
+            hint = f"If it needs `{sought[-1].name}`, add that with `wheelsmith bundle{flag}`"
+        yield finding(code, message.replace(f"{self._environment.root}/", ""), member, hint)
 
 
 def _signal_of(status: int) -> str | None:
@@ -86,20 +111,3 @@ def _signal_of(status: int) -> str | None:
     if status < 0:
         return names.get(-status, f"signal {-status}")
     return name if (name := names.get(status - _SHELL_SIGNAL)) in _CRASHES else None
-
-
-def top_level_names(members: Iterable[str]) -> list[str]:
-    """The modules and packages that a wheel adds. In a namespace package, those are its outermost packages."""
-    paths = [path for member in members if member.endswith(".py") and (path := site_path(member))]
-    names = {path.removesuffix(".py") for path in paths if "/" not in path} - {"__init__", "__main__"}
-    packages = {path.removesuffix("/__init__.py") for path in paths if path.endswith("/__init__.py")}
-    names |= {package for package in packages if packages.isdisjoint(map(str, Path(package).parents))}
-    return sorted(name.replace("/", ".") for name in names if all(map(str.isidentifier, name.split("/"))))
-
-
-def extension_modules(wheel: Wheel) -> dict[str, str]:
-    """A member for each module, by its dotted name."""
-    files = (
-        file for file in module_files(wheel.entries) if any(map(file.fits, wheel.name.tags.platform)) or file.suffix
-    )
-    return {file.name.removesuffix(".__init__"): file.member for file in files}

@@ -59,6 +59,8 @@ def _with_all_new_lines(old: Draft, new: Draft, release: list[tuple[Draft, Draft
             lines.append(narrowed)
         elif line in new.metadata.values(FIELD):
             lines.append(line)
+    if lines and "any" in new.name.tags.platform:
+        new = new.with_warnings(["markers cannot tell musl from glibc, so on musl it has the new requirements too"])
     kept = old.metadata.values(FIELD)
     return new._replace(metadata=new.metadata.with_values(FIELD, [*kept, *(one for one in lines if one not in kept)]))
 
@@ -75,13 +77,11 @@ def _only_for(line: str, drafts: list[Draft], others: list[Draft]) -> str | None
     ]
     requirement = requirements.parse(line)
     assert requirement
-    # A pure wheel is installed only where no other fits.
-    others = [other for other in others if "any" not in other.name.tags.platform]
     for condition in filter(None, conditions):
         if any(may_hold(requirement, other.name.tags) for other in others) and str(requirement.marker) != condition:
-            requirement.marker = Marker(
-                f"({requirement.marker}) and ({condition})" if requirement.marker else condition
-            )
-    if any(may_hold(requirement, other.name.tags) for other in others):
+            both = f"({requirement.marker}) and ({condition})"
+            requirement.marker = Marker(both if requirement.marker else condition)
+    # A pure wheel is installed only where no other fits.
+    if any(may_hold(requirement, other.name.tags) for other in others if "any" not in other.name.tags.platform):
         return None
     return line if requirement == requirements.parse(line) else str(requirement)
