@@ -80,9 +80,11 @@ def module_files(members: Collection[str]) -> list[ModuleFile]:
 
 def lacks_its_init(file: ModuleFile, blob: Blob, facts: Facts) -> bool:
     """Whether a file makes a module, and not under its own name. One that makes none is for ctypes or for torch."""
-    if not (file.suffix and file.name.isascii()) or _MAKES_MODULE.isdisjoint(facts.imports.unversioned):
-        return False
     last = file.name.removesuffix(".__init__").rpartition(".")[2]
+    # A library of the binding code may make modules for others.
+    is_named_as_module = file.suffix and last.isascii() and not last.startswith("lib")
+    if not is_named_as_module or _MAKES_MODULE.isdisjoint(facts.imports.unversioned):
+        return False
     wanted = {name: [Symbol(name)] for name in (f"PyInit_{last}", f"PyModExport_{last}")}
     return not exports_of(file.member, blob, wanted).symbols
 

@@ -13,7 +13,7 @@ from wheelsmith.places import Candidate, Folder, Found
 from wheelsmith.platforms.linux.host import Host
 from wheelsmith.platforms.linux.policy import libc_of
 from wheelsmith.platforms.linux.verdict import Judge
-from wheelsmith.reports.gpu import summed, vendors_members
+from wheelsmith.reports.gpu import summed
 from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.installed import resolve_scan
 from wheelsmith.resolve.resolver import Resolver
@@ -56,7 +56,7 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
         _info(Binary(name, wheel.entries[name], facts), dependencies[name], summed([scan.gpu_code[name]]))
         for name, facts in scan.binaries.items()
     ]
-    vendors = vendors_members(scan, choices.stacks)
+    vendors = choices.stacks.vendors_among(scan.binaries, wheel.name.project)
     damage = [error.cause for _, error in sorted(scan.damaged.items())]
     return Inspection(
         path=file.path,

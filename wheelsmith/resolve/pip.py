@@ -1,6 +1,5 @@
 """The user's pip: the command, its settings, and its output."""
 
-import configparser
 import os
 import re
 import shutil
@@ -21,6 +20,8 @@ def command() -> list[str] | None:
 
 def settings() -> dict[str, str]:
     """What `pip install` takes from its files and variables, by the names of its options."""
+    import configparser  # 4 ms that only `smoke` needs
+
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path's own raises if there is no home)
     files = [
         *(Path(folder, "pip/pip.conf") for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")),

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
 
-from wheelsmith.binary.names import file_name_of
+from wheelsmith.binary.names import file_name_of, plain_name
 from wheelsmith.options.commands import STACK_OPTIONS, SupplierOptions
 from wheelsmith.options.globs import literal_start
 from wheelsmith.vendors.model import Component, Rules, Stack, for_major
@@ -83,6 +83,13 @@ class Stacks:
 
     def knows_distribution(self, project: str) -> bool:
         return any(component.is_shipped_as(project) for component in self._all_components)
+
+    def vendors_among(self, members: Iterable[str], project: str) -> set[str]:
+        """The members that a project has taken from a vendor."""
+        components = {name: self.component_of(plain_name(name)) for name in members}
+        return {
+            name for name, one in components.items() if one and not (one.stack.provided or one.is_shipped_as(project))
+        }
 
     def has_devices(self, library: str) -> bool:
         """Whether it is of a stack that ships the kernels for each GPU apart."""

@@ -12,10 +12,9 @@ from wheelsmith.options.commands import CheckOptions
 from wheelsmith.options.globs import matching_members, split_list, split_pair
 from wheelsmith.options.sizes import format_size, parse_size
 from wheelsmith.reports.check.findings import finding
-from wheelsmith.reports.gpu import summed, vendors_members
+from wheelsmith.reports.gpu import summed
 from wheelsmith.results import Finding
 from wheelsmith.run import Run
-from wheelsmith.vendors.stacks import Stacks
 from wheelsmith.wheel.reader import Wheel
 from wheelsmith.wheel.scan import Scan
 from wheelsmith.zip.records import STORED
@@ -45,8 +44,8 @@ def too_large(wheel: Wheel, limit: int, whose_limit: str) -> Iterator[Finding]:
 class AskedRules:
     """The user's rules, parsed once for all the wheels."""
 
-    def __init__(self, options: CheckOptions, stacks: Stacks) -> None:
-        self._stacks = stacks
+    def __init__(self, options: CheckOptions) -> None:
+        self._options = options
         self._max_size = None if options.max_size is None else parse_size(options.max_size)
         pairs = (text.rpartition("=") for text in options.require_gpu)
         self._gpu = [(glob, target) for glob, _, targets in pairs for target in split_list([targets]) or [""]]
@@ -70,7 +69,11 @@ class AskedRules:
     def _gpu_findings(self, scan: Scan, glob: str, target: str) -> Iterator[Finding]:
         code = "missing-gpu-target"
         if not glob:
-            own = scan.gpu_code.keys() - vendors_members(scan, self._stacks)
+            from wheelsmith.vendors.stacks import chosen_stacks  # 5 ms that a pure wheel does not need
+
+            own = scan.gpu_code.keys() - chosen_stacks(self._options).vendors_among(
+                scan.binaries, scan.wheel.name.project
+            )
             if present := _other_targets(target, [scan.gpu_code[member] for member in own]):
                 yield finding(code, f"no binary of the project's own has code for {target}; there is {present}")
         elif members := matching_members(glob, scan.gpu_code):

@@ -5,23 +5,27 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from wheelsmith.binary.model import Fault, Platform
+from wheelsmith.errors import some_of
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.limits import KIB, MIB
 from wheelsmith.options.commands import CheckOptions
-from wheelsmith.places import is_stub_path
+from wheelsmith.places import Found, WheelPlace, is_stub_path
 from wheelsmith.platforms.linux.loader import ORIGIN, is_refused_for_its_stack, is_standard_place, varies_by_machine
 from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.platforms.linux.verdict import Judge, linux_only_member
 from wheelsmith.reports.check import needs
 from wheelsmith.reports.check.findings import Note, finding
+from wheelsmith.resolve.choices import read_choices
 from wheelsmith.resolve.data_folders import data_folders
-from wheelsmith.resolve.installed import Installed
+from wheelsmith.resolve.installed import Installed, resolve_scan
+from wheelsmith.resolve.providers import provider_at
 from wheelsmith.resolve.symbols import Binder
 from wheelsmith.resolve.unbound import doubts_note
 from wheelsmith.results import Finding
 from wheelsmith.run import Run
 from wheelsmith.vendors.stacks import Stacks
 from wheelsmith.wheel.python_code import PythonCode
+from wheelsmith.wheel.reader import Wheel
 from wheelsmith.wheel.scan import Scan
 from wheelsmith.wheel.scheme import installed_path
 
@@ -29,7 +33,13 @@ _LARGEST_STUB = 2 * MIB
 _WITH_LARGE_PAGES, _LARGE_PAGE = ("aarch64", "ppc64le", "ppc64"), 64 * KIB
 
 
-def findings(scan: Scan, installed: Installed, options: CheckOptions, run: Run) -> Iterator[Finding | Note]:
+def findings(scan: Scan, siblings: list[Wheel], options: CheckOptions, run: Run) -> Iterator[Finding | Note]:
+    """`siblings` are the wheels of the call that are installed with it."""
+    choices = run.once(read_choices, lambda: read_choices(options))
+    providers = (provider_at(WheelPlace(wheel.file.path, Found.PROVIDER)) for wheel in siblings)
+    installed = resolve_scan(scan, choices._replace(providers=(*choices.providers, *providers)), run)
+    if installed is None:
+        return
     tags = scan.wheel.name.tags.platform
     if not any(map(parse_linux_tag, tags)):
         if found := linux_only_member(scan.wheel.entries, scan.binaries):
@@ -40,10 +50,21 @@ def findings(scan: Scan, installed: Installed, options: CheckOptions, run: Run) 
     unbound = Binder(installed.graph, installed.suppliers.stacks, code, options.allow_undefined, run).unbound()
     yield from needs.findings(installed, code, unbound)
     yield from doubts_note(unbound)
+    yield from _taken_on_trust(installed)
     for binary in installed.graph.needs:
         yield from _loader_faults(binary, installed.graph.platform)
         yield from _vendor_faults(binary, scan, installed.suppliers.stacks)
         yield from _unsafe_entries(binary, installed)
+
+
+def _taken_on_trust(installed: Installed) -> Iterator[Note]:
+    all_needs = installed.graph.all_needs()
+    if foreign := sorted(installed.suppliers.foreign):
+        yield f"Not checked: {some_of(foreign)}, as not built for its platform"
+    if left := sorted({need.name for need in all_needs if need.supplier in ("excluded", "user", "driver")}):
+        yield f"Not checked: that the user's machine has {some_of(left)}"
+    if trusted := sorted({need.name for need in all_needs if need.provided and not need.provided.file}):
+        yield f"Not checked: that its requirements hold {some_of(trusted)}; `--provided-by` takes their wheels"
 
 
 def _false_tags(tags: frozenset[str], judge: Judge) -> Iterator[Finding]:

@@ -6,14 +6,10 @@ from pathlib import Path
 
 from wheelsmith.errors import ElfError, InvalidWheelError, LimitError, failing_as
 from wheelsmith.options.commands import CheckOptions
-from wheelsmith.places import Found, WheelPlace
-from wheelsmith.reports.check import archive, binaries, coverage, modules
+from wheelsmith.reports.check import archive, coverage, modules
 from wheelsmith.reports.check.asked import AskedRules
 from wheelsmith.reports.check.findings import Note, Verdicts, finding
 from wheelsmith.reports.check.together import WheelSet
-from wheelsmith.resolve.choices import Choices, read_choices
-from wheelsmith.resolve.installed import resolve_scan
-from wheelsmith.resolve.providers import provider_at
 from wheelsmith.results import CheckReport, Finding
 from wheelsmith.run import Run
 from wheelsmith.wheel.reader import Wheel, open_wheel
@@ -21,8 +17,7 @@ from wheelsmith.wheel.scan import scan_wheel
 
 
 def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list[CheckReport]:
-    verdicts, choices = Verdicts(options), read_choices(options)
-    asked = AskedRules(options, choices.stacks)
+    verdicts, asked = Verdicts(options), AskedRules(options)
     found: dict[Path, list[Finding | Note]] = {path: [] for path in paths}
     wheels = {}
     for path in found:
@@ -31,10 +26,8 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list
     together = WheelSet(list(wheels.values()))
     for path, wheel in wheels.items():
         with _reporting(path, found[path]):
-            siblings = (WheelPlace(other.file.path, Found.PROVIDER) for other in together.installed_with(wheel))
-            with_siblings = choices._replace(providers=(*choices.providers, *map(provider_at, siblings)))
             found[path] += together.findings(wheel)
-            found[path] += _findings(wheel, options, with_siblings, asked, run)
+            found[path] += _findings(wheel, together.installed_with(wheel), options, asked, run)
     return [verdicts.report(path, found[path]) for path in paths]
 
 
@@ -51,7 +44,7 @@ def _reporting(path: Path, found: list[Finding | Note]) -> Iterator[None]:
 
 
 def _findings(
-    wheel: Wheel, options: CheckOptions, choices: Choices, asked: AskedRules, run: Run
+    wheel: Wheel, siblings: list[Wheel], options: CheckOptions, asked: AskedRules, run: Run
 ) -> Iterator[Finding | Note]:
     """All the rules that look at one wheel."""
     yield from archive.framing(wheel.file)
@@ -62,7 +55,10 @@ def _findings(
         from wheelsmith.reports.check import pypi  # its libraries would slow a plain check down
 
         yield from pypi.findings(scan, size_is_settled=options.max_size is not None)
-    if installed := resolve_scan(scan, choices, run):
-        yield from binaries.findings(scan, installed, options, run)
+    # A pure wheel is spared the 50 ms of loading the resolver, unless there are options to be verified.
+    if scan.binaries or any((options.cuda, options.rocm, options.stack, options.mode, options.provided_by)):
+        from wheelsmith.reports.check import binaries
+
+        yield from binaries.findings(scan, siblings, options, run)
     yield from asked.findings(scan, run)
-    yield from coverage.notes(scan, installed, options)
+    yield from coverage.notes(scan, options)
