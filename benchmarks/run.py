@@ -48,7 +48,7 @@ def headline(groups, with_peers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    choices = [*HEADLINE, *wide.INPUTS, "wide", "start-up"]
+    choices = [*HEADLINE, *wide.INPUTS, "wide", "start-up", "gate"]
     parser.add_argument("what", nargs="*", help=f"some of {choices}; default: the headline jobs")
     parser.add_argument("--no-peers", dest="with_peers", action="store_false")
     arguments = parser.parse_args()
@@ -62,10 +62,11 @@ def main():
             print_header("input", *wide.COLUMNS, "most MB")
             for row in wide.rows(names, arguments.with_peers):
                 print_row(row)
-        if "start-up" in wanted:
-            print_header("on the 20 KB wheel", "seconds")
-            for title, seconds in wide.start_up():
-                print_row([title, f"{seconds:.3f}"])
+        for name, heading, timings in (("start-up", "on the 20 KB wheel", wide.start_up), ("gate", "job", wide.gate)):
+            if name in wanted:
+                print_header(heading, "seconds")
+                for title, seconds in timings():
+                    print_row([title, f"{seconds:.3f}"])
     finally:
         shutil.rmtree(measure.WORK, ignore_errors=True)
 

@@ -73,3 +73,14 @@ def start_up():
     for words in (["wheel", "tags", "--build", "1"], ["auditwheel", "repair"], ["auditwheel", "show"]):
         seconds = measure.peer_in_process([*words, wheel.name], LD_LIBRARY_PATH=str(wheel.parent))
         yield f"`{' '.join(words[:2])}`, second call in a process", seconds
+
+
+def gate():
+    """`check --pypi` beside twine, and `smoke`, on published wheels."""
+    tiny, numpy = vendor.wheel_of("markupsafe==3.0.3"), vendor.wheel_of("numpy==2.4.6")
+    yield (
+        "`wheelsmith check --pypi`, MarkupSafe",
+        measure.median_of(["wheelsmith", "check", "--pypi", tiny], 21).seconds,
+    )
+    yield "`twine check`, MarkupSafe", measure.median_of(["twine", "check", tiny], 21).seconds
+    yield "`wheelsmith smoke`, NumPy", measure.median_of(["wheelsmith", "smoke", numpy], 5).seconds
