@@ -1,6 +1,6 @@
 """Turn a built wheel into a releasable one."""
 
-from wheelsmith.api import bundle, check, diff, edit, inspect, retag, smoke
+from wheelsmith.api import bundle, check, diff, edit, inspect, retag, shrink, smoke
 from wheelsmith.errors import (
     ConfigError,
     ElfError,
@@ -27,6 +27,7 @@ from wheelsmith.results import (
     LeftOut,
     MemberDiff,
     Progress,
+    Saving,
     SizeShare,
     WriteResult,
 )
@@ -52,6 +53,7 @@ __all__ = [
     "OptionError",
     "PlatformTagError",
     "Progress",
+    "Saving",
     "SizeShare",
     "ToolError",
     "UsageError",
@@ -63,5 +65,6 @@ __all__ = [
     "edit",
     "inspect",
     "retag",
+    "shrink",
     "smoke",
 ]

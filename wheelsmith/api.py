@@ -64,7 +64,14 @@ def bundle(
     sysroot: StrPath | None = None,
     ldpaths: str | None = None,
     clear_execstack: Texts | None = None,
+    gpu: Texts | None = None,
+    drop_ptx: bool | None = None,
+    recompress_gpu: bool | None = None,
     strip: bool | None = None,
+    debug_dir: StrPath | None = None,
+    repack: bool | None = None,
+    split: str | None = None,
+    max_size: str | int | None = None,
     plat: str | None = None,
     only_plat: bool | None = None,
     no_update_tags: bool | None = None,
@@ -111,6 +118,53 @@ def bundle(
     the options of `wheelsmith bundle --help`; `sources` is `--from`. Every failure raises a `WheelsmithError`.
     """
     return _write("bundle", locals())
+
+
+@_one_or_many
+def shrink(
+    wheels: Wheels,
+    *,
+    gpu: Texts | None = None,
+    drop_ptx: bool | None = None,
+    recompress_gpu: bool | None = None,
+    strip: bool | None = None,
+    debug_dir: StrPath | None = None,
+    repack: bool | None = None,
+    split: str | None = None,
+    max_size: str | int | None = None,
+    stack: Texts | None = None,
+    version: str | None = None,
+    local: str | int | None = None,
+    strip_local: bool | None = None,
+    bump: str | None = None,
+    dev: str | int | None = None,
+    nightly_of: StrPath | None = None,
+    version_file: Texts | None = None,
+    name: str | None = None,
+    python_tag: str | None = None,
+    abi_tag: str | None = None,
+    build: str | int | None = None,
+    pin: Texts | None = None,
+    requires: Texts | None = None,
+    drop_requires: Texts | None = None,
+    set_field: Pairs | None = None,
+    drop_field: Pairs | None = None,
+    wheel_dir: StrPath | None = None,
+    dry_run: bool | None = None,
+    remove_input: bool | None = None,
+    zip_compression_level: int | None = None,
+    no_verify: bool | None = None,
+    metadata_file: bool | None = None,
+    jobs: int | None = None,
+    config: StrPath | None = None,
+    progress: OnProgress | None = None,
+    **unknown: Never,
+) -> WriteResult | tuple[WriteResult, ...]:
+    """Make wheels smaller with no rebuild: drop GPU code and debug information, or split libraries off.
+
+    With no option it does all that costs users nothing. The keywords are the options of `wheelsmith shrink --help`.
+    """
+    return _write("shrink", locals())
 
 
 @_one_or_many

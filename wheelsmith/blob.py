@@ -13,8 +13,6 @@ from wheelsmith.errors import FileError
 from wheelsmith.limits import MIB
 
 CHUNK = MIB
-# New bytes, or a range of the original.
-Part = bytes | range
 
 
 class Reader(ABC):
@@ -128,6 +126,27 @@ class FileRange(Reader):
         self._handle.close()
 
 
+class Slice:
+    """A range of some other blob. It serves for new bytes that are too many to hold."""
+
+    def __init__(self, blob: Blob, span: range) -> None:
+        self.blob, self.span = blob, span
+
+    def __len__(self) -> int:
+        return len(self.span)
+
+    def __getitem__(self, cut: slice) -> "Slice":
+        return Slice(self.blob, self.span[cut])
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.blob.open() as reader:
+            yield from reader.chunks(self.span.start, self.span.stop)
+
+
+# New bytes, or a range of the original.
+Part = bytes | Slice | range
+
+
 class Rope:
     """Edited content, described without holding it: a sequence of parts, addressed as the bytes that they add up to."""
 
@@ -203,10 +222,12 @@ class RopeReader(Reader):
         self._rope, self._original, self.size = rope, original, rope.size
 
     def read(self, offset: int, size: int) -> bytes:
-        return b"".join(
-            self._original.read(part.start, len(part)) if isinstance(part, range) else part
-            for part in self._rope.between(offset, offset + size)
-        )
+        return b"".join(map(self._bytes_of, self._rope.between(offset, offset + size)))
+
+    def _bytes_of(self, part: Part) -> bytes:
+        if isinstance(part, range):
+            return self._original.read(part.start, len(part))
+        return part if isinstance(part, bytes) else b"".join(part.chunks())
 
     def close(self) -> None:
         self._original.close()

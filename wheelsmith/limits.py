@@ -16,6 +16,9 @@ ELF_TABLE_BYTES = 128 * MIB
 ELF_SECTIONS = 500_000
 ELF_DYNAMIC_ENTRIES = 16_384
 ELF_STRING_BYTES = MIB
+GPU_CODE_ENTRIES = 500_000
+# Larger pieces of GPU code are left as they are, not refused.
+GPU_CODE_BYTES = 128 * MIB
 
 
 def enforce(what: str, amount: int, limit: int) -> None:

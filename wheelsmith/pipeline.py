@@ -1,22 +1,28 @@
-"""What `bundle`, `retag` and `edit` do: open the inputs, take their drafts through the steps, and write all or none."""
+"""What the writers do: open the inputs, take their drafts through the steps, and write all or none."""
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelsmith.errors import OptionError, UsageError, failing_as
-from wheelsmith.options.commands import BundleOptions, EditOptions, RetagOptions, WriteOptions
+from wheelsmith.options.commands import (
+    BundleOptions,
+    EditOptions,
+    RetagOptions,
+    ShrinkOptions,
+    SizeOptions,
+    WriteOptions,
+)
+from wheelsmith.outputs import metadata_path, output_path, size_limit, write_all
 from wheelsmith.results import CopiedFile, WriteResult
 from wheelsmith.run import Run
-from wheelsmith.steps import bundle, files, identity, metadata, relink, requirements, retag, sbom, strip, version_files
+from wheelsmith.steps import bundle, files, identity, metadata, relink, requirements, retag, sbom, shrink, version_files
 from wheelsmith.wheel.changes import header_changes, tag_changes
 from wheelsmith.wheel.draft import Copy, Draft, Drafts, draft_of, for_each
 from wheelsmith.wheel.reader import open_wheel
 from wheelsmith.wheel.scan import remember_facts, scan_wheel
 from wheelsmith.wheel.sealing import sealed
-from wheelsmith.wheel.staging import Staging, same_file
 from wheelsmith.wheel.writer import WheelWriter
 from wheelsmith.zip.records import dos_time
 
@@ -37,12 +43,15 @@ STEPS = (
     Step(EditOptions, files.add_files),
     Step(EditOptions, relink.relink),
     Step(RetagOptions, retag.retag),
-    Step(BundleOptions, strip.strip),
+    Step(BundleOptions, shrink.strip_before_bundling),
     Step(BundleOptions, bundle.bundle),
+    Step(SizeOptions, shrink.shrink_binaries),
     Step(WriteOptions, retag.verify_python_tags),
     # The SBOM holds hashes, so every step that changes a member's bytes comes before it.
     Step(WriteOptions, sbom.update_sbom),
     Step(WriteOptions, metadata.keep_metadata_valid),
+    Step(SizeOptions, shrink.repack),
+    Step(SizeOptions, shrink.split),
 )
 
 
@@ -50,6 +59,7 @@ def write_wheels(paths: Sequence[Path], options: WriteOptions, run: Run) -> list
     """Run the pipeline. Nothing is written until every wheel of the set has passed every step."""
     if options.zip_compression_level not in (None, *range(10)):
         raise UsageError("`--zip-compression-level` must be from 0 to 9", flags=["--zip-compression-level"])
+    size_limit(options)  # so that a bad one is refused before the work
     writer = WheelWriter(options.zip_compression_level, _fixed_time(), run)
     drafts = tuple(_open(path, options, run) for path in paths)
     for step in STEPS:
@@ -57,17 +67,16 @@ def write_wheels(paths: Sequence[Path], options: WriteOptions, run: Run) -> list
             drafts = step.apply(drafts, options, run)
     drafts = for_each(drafts, run, sealed)
     run.globs.ensure_all_used()
-    _ensure_distinct_outputs(drafts, paths, options)
-    if not options.dry_run:
-        _write_all(drafts, paths, options, writer)
-    return [_result(draft, options) for draft in drafts]
+    write_all(drafts, paths, options, writer, run)
+    return [_result(draft, drafts, options) for draft in drafts if draft.as_opened]
 
 
 def _open(path: Path, options: WriteOptions, run: Run) -> Draft:
     with failing_as(f"Cannot {run.command} `{path.name}`"):
         wheel = open_wheel(path)
         wheel.ensure_agreed(new_name=options.name is not None, new_version=options.version is not None)
-        scan = scan_wheel(wheel, run, verify=not options.no_verify, facts=options.reads_binaries)
+        surveys = isinstance(options, ShrinkOptions)
+        scan = scan_wheel(wheel, run, verify=not options.no_verify, facts=options.reads_binaries, gpu_code=surveys)
         if options.reads_binaries:
             remember_facts(scan, run)
         return draft_of(scan)
@@ -81,39 +90,9 @@ def _fixed_time() -> int | None:
         raise OptionError(f"SOURCE_DATE_EPOCH must be a whole number of seconds, not {text!r}") from None
 
 
-def _output_path(draft: Draft, options: WriteOptions) -> Path:
-    return (options.wheel_dir or Path("wheelhouse")) / draft.name.filename
-
-
-def _metadata_path(wheel: Path) -> Path:
-    return wheel.with_name(f"{wheel.name}.metadata")
-
-
-def _ensure_distinct_outputs(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions) -> None:
-    sources: dict[Path, Path] = {}
-    for draft in drafts:
-        output = _output_path(draft, options)
-        if output in sources:
-            raise OptionError(f"`{sources[output]}` and `{draft.source}` would both be written as `{output.name}`")
-        sources[output] = draft.source
-        if not options.remove_input and any(same_file(output, path) for path in inputs):
-            hint = "Choose another folder with `--wheel-dir`, or allow it with `--remove-input`"
-            raise OptionError(f"the output would replace the input `{output}`", hint=hint)
-
-
-def _write_all(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions, writer: WheelWriter) -> None:
-    with closing(Staging()) as staging:
-        for draft in drafts:
-            output = _output_path(draft, options)
-            with failing_as(f"Cannot write `{output}`"):
-                writer.write(draft, staging.reserve(output))
-                if options.metadata_file:
-                    staging.reserve(_metadata_path(output)).write_bytes(draft.metadata.to_bytes())
-        staging.commit(inputs if options.remove_input else ())
-
-
-def _result(draft: Draft, options: WriteOptions) -> WriteResult:
-    path, original = _output_path(draft, options), draft.original
+def _result(draft: Draft, drafts: Drafts, options: WriteOptions) -> WriteResult:
+    path, original = output_path(draft.name, options), draft.original
+    holders = [draft, *(other for other in drafts if other.name in draft.parts)]
     changes = header_changes("METADATA", original.metadata, draft.metadata) + tag_changes(original.name, draft.name)
     return WriteResult(
         path=path,
@@ -123,18 +102,22 @@ def _result(draft: Draft, options: WriteOptions) -> WriteResult:
         tags=tuple(draft.name.tags.expanded()),
         size=None if options.dry_run else path.stat().st_size,
         dry_run=options.dry_run,
-        metadata_file=_metadata_path(path) if options.metadata_file else None,
-        copied=tuple(_copied_file(copy, draft) for copy in draft.copies),
+        metadata_file=metadata_path(path) if options.metadata_file else None,
+        copied=tuple(_copied_file(copy, holders) for copy in draft.copies),
         left_out=draft.left_out,
         changes=(*changes, *draft.changes),
         warnings=draft.warnings,
         hints=draft.hints,
         notes=draft.notes,
+        extra_wheels=tuple(output_path(name, options) for name in draft.parts),
+        debug_files=tuple(sorted(draft.debug_files)),
+        savings=draft.savings,
+        possible_savings=draft.possible_savings,
     )
 
 
-def _copied_file(copy: Copy, draft: Draft) -> CopiedFile:
-    digest = draft.members[copy.member].digest
+def _copied_file(copy: Copy, holders: list[Draft]) -> CopiedFile:
+    digest = next(draft.members[copy.member].digest for draft in holders if copy.member in draft.members)
     assert digest
     modified = digest.hex != copy.provenance.original_sha256
     return CopiedFile(copy.member, copy.source, copy.reason, digest.size, digest.hex, modified, copy.shadowed)

@@ -58,8 +58,17 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Saving:
+    """The bytes that a step of `shrink` saves in the wheel, roughly, and once installed."""
+
+    step: str
+    size: int
+    installed_size: int
+
+
+@dataclass(frozen=True)
 class WriteResult:
-    """What `bundle`, `retag` or `edit` did to one wheel."""
+    """What `bundle`, `shrink`, `retag` or `edit` did to one wheel."""
 
     path: Path
     source: Path
@@ -75,6 +84,10 @@ class WriteResult:
     warnings: tuple[str, ...]
     hints: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    extra_wheels: tuple[Path, ...] = ()
+    debug_files: tuple[Path, ...] = ()
+    savings: tuple[Saving, ...] = ()
+    possible_savings: tuple[Saving, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,6 +123,8 @@ class BinaryInfo:
     runpath: tuple[str, ...] | None
     dependencies: tuple[Dependency, ...]
     gpu_targets: tuple[GpuTarget, ...]
+    build_id: str | None = None
+    lowest_driver: int | None = None
 
 
 @dataclass(frozen=True)
@@ -140,6 +155,8 @@ class Inspection:
     sizes: tuple[SizeShare, ...]
     warnings: tuple[str, ...]
     vendor_gpu_targets: tuple[GpuTarget, ...] = ()
+    lowest_driver: int | None = None
+    possible_savings: tuple[Saving, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from wheelsmith.binary import fatbin
 from wheelsmith.binary.elf import symbols
 from wheelsmith.binary.elf.facts import build_id, read_facts
 from wheelsmith.binary.elf.image import Image
@@ -14,6 +14,9 @@ from wheelsmith.binary.names import is_library_name
 from wheelsmith.blob import Blob, Reader
 from wheelsmith.errors import ElfError, LimitError
 from wheelsmith.run import Run
+
+if TYPE_CHECKING:
+    from wheelsmith.binary.survey import Survey
 
 # How many bytes `starts_like_binary` looks at.
 MAGIC_SIZE = len(MAGIC)
@@ -48,10 +51,21 @@ def facts_in(name: str, reader: Reader, is_surely_binary: bool = False) -> Facts
         return None
 
 
+def survey_of(name: str, blob: Blob, run: Run) -> "Survey":
+    """The survey of these very bytes, made once in a run."""
+    # Imported here so that the commands which make none do not pay for it.
+    from wheelsmith.binary.survey import read_survey
+
+    def read() -> "Survey":
+        with blob.open() as reader, _naming(name):
+            return read_survey(reader, lambda: run.advance(0))
+
+    return run.once((survey_of, blob), read)
+
+
 def gpu_code_of(name: str, blob: Blob, run: Run) -> dict[str, int]:
     """The bytes of GPU code for each target."""
-    with blob.open() as reader, _naming(name):
-        return fatbin.gpu_targets(reader, lambda: run.advance(0))
+    return survey_of(name, blob, run).target_sizes()
 
 
 def kernel_archives(name: str, blob: Blob) -> list[str]:
@@ -92,6 +106,11 @@ def overridable_symbols(name: str, blob: Blob) -> set[str]:
     """The names that the binary defines and uses, and for which it would use another's that is loaded before it."""
     with blob.open() as reader, _naming(name):
         return symbols.overridable_names(Image(reader))
+
+
+def build_id_of(name: str, blob: Blob) -> bytes | None:
+    with blob.open() as reader, _naming(name):
+        return build_id(Image(reader))
 
 
 def build_of(name: str, blob: Blob) -> bytes:

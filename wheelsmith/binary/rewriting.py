@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from wheelsmith.binary.elf.debug_file import plan_debug_file, plan_debug_link
 from wheelsmith.binary.elf.editor import plan_edit, verify_edit
 from wheelsmith.binary.elf.facts import is_static
 from wheelsmith.binary.elf.faults import find_faults
@@ -18,17 +19,29 @@ _RELINK = "Take the file as the linker wrote it: a tool that edited it since may
 
 def edited(name: str, blob: Blob, edit: Edit) -> Blob:
     """An ELF file with an edit made; the same object if there was nothing to change."""
-    with blob.open() as reader, _failing_as(name, "edited"):
+    with blob.open() as reader, failing_to_be(name, "edited"):
         rope = plan_edit(reader, edit)
         verify_edit(RopeReader(rope, reader), edit)
-        return _checked(blob, rope, RopeReader(rope, reader))
+        return checked(blob, rope, RopeReader(rope, reader))
 
 
 def stripped(name: str, blob: Blob) -> Blob:
     """An ELF file without debug sections and symbol table; the same object if it has none."""
-    with blob.open() as reader, _failing_as(name, "stripped"):
+    with blob.open() as reader, failing_to_be(name, "stripped"):
         rope = plan_strip(reader)
-        return _checked(blob, rope, RopeReader(rope, reader))
+        return checked(blob, rope, RopeReader(rope, reader))
+
+
+def debug_file_of(name: str, blob: Blob) -> Blob:
+    """The separate debug file of a binary that has not been stripped."""
+    with blob.open() as reader, failing_to_be(name, "stripped"):
+        return Edited(blob, plan_debug_file(Image(reader)).parts)
+
+
+def with_debug_link(name: str, stripped_blob: Blob, file_name: str, crc: int) -> Blob:
+    with stripped_blob.open() as reader, failing_to_be(name, "stripped"):
+        rope = plan_debug_link(Image(reader), file_name, crc)
+        return checked(stripped_blob, rope, RopeReader(rope, reader))
 
 
 def forwarder(name: str, library: Blob, library_name: str, search_path: str) -> Blob:
@@ -43,7 +56,8 @@ def ensure_loadable(name: str, facts: Facts) -> None:
         raise ElfError(f"`{name}` would not load: it {facts.faults[0].value}", hint=_RELINK)
 
 
-def _checked(blob: Blob, rope: Rope, result: Reader) -> Blob:
+def checked(blob: Blob, rope: Rope, result: Reader) -> Blob:
+    """The blob that a rope describes, unless the loader would refuse it."""
     if rope.parts == [range(blob.size)]:
         return blob
     image = Image(result)
@@ -53,7 +67,7 @@ def _checked(blob: Blob, rope: Rope, result: Reader) -> Blob:
 
 
 @contextmanager
-def _failing_as(name: str, verb: str) -> Iterator[None]:
+def failing_to_be(name: str, verb: str) -> Iterator[None]:
     try:
         yield
     except ElfError as error:

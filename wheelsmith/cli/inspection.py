@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from wheelsmith.binary.names import may_be_library
+from wheelsmith.cli.savings import show_savings
 from wheelsmith.cli.terminal import Terminal, counted, shortened
 from wheelsmith.options.sizes import format_size
 from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, GpuTarget, Inspection, SizeShare
@@ -15,6 +16,7 @@ _STYLES = {"wheel": "green", "host": "green", "driver": "magenta", "another-whee
 _SELF_EVIDENT = ("system", "driver", "python", "excluded")
 _RELATIONS = {"needed": "", "dlopen": "dlopen, ", "optional": "optional dlopen, ", "plugin": "plugin, "}
 _MOST_ROOTS, _MOST_BARS, _DEEPEST = 25, 8, 12
+_MOST_IDS = 3
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 # A row of a bar chart: its label and its size.
@@ -40,6 +42,12 @@ def show(out: Terminal, result: Inspection, verbose: bool) -> None:
             out.line()
             out.line((title, "bold"), (" (bytes in the binaries)", "dim"))
             _bars(out, list(map(_target_bar, targets)))
+    if result.lowest_driver:
+        out.line(f"  All of it runs from NVIDIA's driver R{result.lowest_driver} on")
+    if result.possible_savings:
+        out.line()
+        show_savings(out, "`wheelsmith shrink` would save", result.possible_savings)
+    _build_ids(out, result, verbose)
     if result.sizes:
         out.line()
         out.line(("Where the compressed bytes go", "bold"))
@@ -49,6 +57,16 @@ def show(out: Terminal, result: Inspection, verbose: bool) -> None:
             files = counted(sum(share.files for share in rest), "other file")
             bars.append((files, sum(share.compressed_size for share in rest)))
         _bars(out, bars)
+
+
+def _build_ids(out: Terminal, result: Inspection, verbose: bool) -> None:
+    if with_ids := [binary for binary in result.binaries if binary.build_id]:
+        out.line()
+        out.line(("Build IDs", "bold"))
+        for binary in with_ids if verbose else with_ids[:_MOST_IDS]:
+            out.line((f"  {binary.build_id}  ", "dim"), binary.member)
+        if len(with_ids) > _MOST_IDS and not verbose:
+            out.line((f"  … and {len(with_ids) - _MOST_IDS:,} more (-v shows all)", "dim"))
 
 
 def _target_bar(target: GpuTarget) -> _Bar:

@@ -27,6 +27,7 @@ _EXAMPLES = {
         "--cuda 13.0 --mode link torch.whl",
         "vllm.whl --version 1.0.0 --nightly-of torch.whl --pin torch.whl",
     ),
+    "shrink": ("--gpu sm_90 torch.whl", "--recompress-gpu --debug-dir symbols/ cupy.whl"),
     "retag": ("--strip-local dist/*.whl -w pypi/", "--version 2.0.0 --platform-tag auto demo.whl"),
     "edit": ("demo.whl --add libfix.so=demo/lib/ --build 1", "demo.whl --set-rpath '*.so=$ORIGIN/lib'"),
     "inspect": ("torch.whl", "--graph demo/_C.so"),
@@ -129,6 +130,7 @@ def _run(
     view = report.View(None if as_json else Terminal(sys.stdout), None if quiet else errors, verbose, graph)
     for result in results:
         view.show(result)
+    view.show_extra_wheels(results)
     if name in ("check", "smoke"):
         return 0 if all(result.ok for result in results) else 1
     return 1 if exit_code and not outcome.identical else 0

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
+from wheelsmith.cli.savings import show_savings
 from wheelsmith.cli.terminal import Part, Terminal, counted
 from wheelsmith.errors import WheelsmithError
 from wheelsmith.options.sizes import format_size
@@ -57,6 +58,13 @@ class View(NamedTuple):
         elif self.out and isinstance(result, Difference):
             self._difference(self.out, result)
 
+    def show_extra_wheels(self, results: Sequence[object]) -> None:
+        """Each once, though the wheels of a set share them."""
+        paths = (path for result in results if isinstance(result, WriteResult) for path in result.extra_wheels)
+        for path in dict.fromkeys(paths) if self.out else ():
+            assert self.out
+            self.out.line(str(path))
+
     def _first(self, out: Terminal, items: Sequence[Item], most: int = _MOST_SHOWN) -> Iterator[Item]:
         """Yields the items to show, then says how many it held back."""
         shown = len(items) if self.verbose or len(items) <= most + 1 else most
@@ -72,6 +80,10 @@ class View(NamedTuple):
         view = self._replace(verbose=True) if result.dry_run else self
         size = "" if result.size is None else f" ({format_size(result.size)})"
         out.line(("Would write " if result.dry_run else "Wrote ", "green"), (result.path.name, "bold"), size)
+        for path in result.extra_wheels:
+            out.line("  with ", (path.name, "bold"), "" if result.dry_run else f" ({format_size(path.stat().st_size)})")
+        show_savings(out, "Saved", result.savings)
+        show_savings(out, "Could also save", result.possible_savings)
         view._copies(out, result)
         view._left_out(out, result)
         view._all_changes(out, result)

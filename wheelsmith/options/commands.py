@@ -7,10 +7,10 @@ from wheelsmith.options.kinds import LABEL, NUMBER, PATH, PATHS, SECONDS, SWITCH
 
 # The headings of `--help`, in its order.
 GROUPS = (
-    "Environment", "GPU stack", "Libraries", "Platform tag", "Files", "Rules", "Name, version and tags",
+    "Environment", "GPU stack", "Libraries", "Platform tag", "Size", "Files", "Rules", "Name, version and tags",
     "Requirements and metadata", "Output", "General",
 )  # fmt: skip
-ENVIRONMENT, STACK, LIBRARIES, PLATFORM, FILES, RULES, IDENTITY, METADATA, OUTPUT, GENERAL = GROUPS
+ENVIRONMENT, STACK, LIBRARIES, PLATFORM, SIZE, FILES, RULES, IDENTITY, METADATA, OUTPUT, GENERAL = GROUPS
 # The stacks that are chosen by the option of their name.
 STACK_OPTIONS = ("cuda", "rocm", "xpu")
 
@@ -129,7 +129,34 @@ class EditOptions(WriteOptions):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BundleOptions(BindingOptions, WriteOptions):
+class SizeOptions(WriteOptions):
+    """The options that make wheels smaller, of `shrink` and `bundle`."""
+
+    gpu: tuple[str, ...] = option(
+        TEXTS, SIZE, "Keep only the GPU code for these devices: sm_87,sm_90 or gfx942.", "LIST"
+    )
+    drop_ptx: bool = option(SWITCH, SIZE, "Drop PTX where machine code serves. Newer GPUs then no longer work.")
+    recompress_gpu: bool = option(SWITCH, SIZE, "Compress all CUDA code with zstd, which needs driver R550.")
+    strip: bool = option(SWITCH, SIZE, "Drop the binaries' debug sections and symbol tables.")
+    debug_dir: Path | None = option(PATH, SIZE, "Strip, and keep the debug information here for gdb.", "DIR")
+    repack: bool = option(SWITCH, SIZE, "Deflate every member again, more strongly. It takes long.")
+    split: str | None = option(TEXT, SIZE, "Move the libraries into wheels of the projects NAME, NAME-2...", "NAME")
+    max_size: str | None = option(LABEL, SIZE, "No output may be larger than this, such as 100MiB.", "SIZE")
+
+    @property
+    def reads_binaries(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShrinkOptions(SizeOptions):
+    """The options of `shrink`."""
+
+    stack: tuple[Path, ...] = option(PATHS, STACK, "Add to or override the stack data.", "FILE")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BundleOptions(BindingOptions, SizeOptions):
     """The options of `bundle`."""
 
     fetch: bool = option(SWITCH, STACK, "Let pip download the vendor's wheels, and copy from them.")
@@ -144,16 +171,11 @@ class BundleOptions(BindingOptions, WriteOptions):
     sysroot: Path | None = option(PATH, LIBRARIES, "Search this root, for another architecture or libc.", "DIR")
     ldpaths: str | None = option(TEXT, LIBRARIES, "Folders that replace the loader's default ones.", "A:B")
     clear_execstack: tuple[str, ...] = option(TEXTS, LIBRARIES, "Mark these files' stack as not executable.", "GLOB")
-    strip: bool = option(SWITCH, LIBRARIES, "Drop the binaries' debug sections and symbol tables.")
 
     plat: str | None = option(TEXT, PLATFORM, "The tag to meet. Default: auto.", "TAG", variable="AUDITWHEEL_PLAT")
     only_plat: bool = option(SWITCH, PLATFORM, "Do not add a more portable tag.")
     no_update_tags: bool = option(SWITCH, PLATFORM, "Leave the platform tags as they are.")
     allow_pure_python_wheel: bool = option(SWITCH, PLATFORM, "Pass a wheel with no binaries through.")
-
-    @property
-    def reads_binaries(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -197,6 +219,7 @@ class SmokeOptions(GateOptions):
 
 COMMANDS: dict[str, type[CommonOptions]] = {
     "bundle": BundleOptions,
+    "shrink": ShrinkOptions,
     "retag": RetagOptions,
     "edit": EditOptions,
     "inspect": SupplierOptions,

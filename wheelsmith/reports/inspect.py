@@ -1,10 +1,12 @@
 """`inspect`: what a wheel or one ELF file needs, which tag is true of it, and where its bytes go."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from wheelsmith.binary.model import Platform
-from wheelsmith.binary.reading import MAGIC_SIZE, facts_in, gpu_code_of, starts_like_binary
+from wheelsmith.binary.reading import MAGIC_SIZE, facts_in, starts_like_binary, survey_of
+from wheelsmith.binary.survey import Survey
 from wheelsmith.blob import DiskFile
 from wheelsmith.errors import ElfError
 from wheelsmith.graph import Binary, Graph, Need, Reason
@@ -14,13 +16,14 @@ from wheelsmith.platforms.linux.host import Host
 from wheelsmith.platforms.linux.policy import libc_of
 from wheelsmith.platforms.linux.verdict import Judge
 from wheelsmith.reports.gpu import summed
+from wheelsmith.reports.savings import savings_in_scan
 from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.installed import resolve_scan
 from wheelsmith.resolve.resolver import Resolver
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.suppliers import Suppliers
-from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, GpuTarget, Inspection, SizeShare
+from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, Inspection, SizeShare
 from wheelsmith.run import Run
 from wheelsmith.wheel.reader import open_wheel
 from wheelsmith.wheel.scan import scan_wheel
@@ -53,7 +56,7 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
             )
         best_tag, reason = _best_tag(installed.graph, wheel.name.tags.platform, check_isa)
     binaries = [
-        _info(Binary(name, wheel.entries[name], facts), dependencies[name], summed([scan.gpu_code[name]]))
+        _info(Binary(name, wheel.entries[name], facts), dependencies[name], survey_of(name, wheel.entries[name], run))
         for name, facts in scan.binaries.items()
     ]
     vendors = choices.stacks.vendors_among(scan.binaries, wheel.name.project)
@@ -71,6 +74,8 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
         binaries=tuple(binaries),
         gpu_targets=summed(code for name, code in scan.gpu_code.items() if name not in vendors),
         vendor_gpu_targets=summed(scan.gpu_code[name] for name in vendors),
+        lowest_driver=max((binary.lowest_driver for binary in binaries if binary.lowest_driver), default=None),
+        possible_savings=savings_in_scan(scan, choices.stacks, run),
         sizes=_size_shares(wheel.entries),
         warnings=(*(disagreement.text for disagreement in wheel.disagreements), *damage),
     )
@@ -87,12 +92,28 @@ def _inspect_binary(file: DiskFile, choices: Choices, check_isa: bool, run: Run)
     suppliers = Suppliers(choices, Platform(facts.architecture, libc_of(label, facts)), [binary])
     search = Search(Sources([], Host(None, None), run), suppliers, with_digests=False)
     graph = Resolver(suppliers, run, search).resolve()
-    gpu = summed([gpu_code_of(label, file, run)])
+    survey = survey_of(label, file, run)
     best_tag, reason = _best_tag(graph, frozenset(), check_isa)
     binaries = tuple(
-        _info(one, map(_dependency, needs), gpu if one is binary else ()) for one, needs in graph.needs.items()
+        _info(one, map(_dependency, needs), survey if one is binary else None) for one, needs in graph.needs.items()
     )
-    return Inspection(file.path, None, None, (), file.size, file.size, 1, best_tag, reason, binaries, gpu, (), ())
+    gpu, driver = binaries[0].gpu_targets, binaries[0].lowest_driver
+    return Inspection(
+        file.path,
+        None,
+        None,
+        (),
+        file.size,
+        file.size,
+        1,
+        best_tag,
+        reason,
+        binaries,
+        gpu,
+        (),
+        (),
+        lowest_driver=driver,
+    )
 
 
 def _best_tag(graph: Graph, claimed: frozenset[str], check_isa: bool) -> tuple[str, str | None]:
@@ -115,10 +136,18 @@ def _dependency(need: Need, reachable: bool = True) -> Dependency:
     return Dependency(need.name, need.relation, need.supplier, target, why, reachable, provider)
 
 
-def _info(binary: Binary, dependencies: Iterable[Dependency], gpu: tuple[GpuTarget, ...]) -> BinaryInfo:
+def _info(binary: Binary, dependencies: Iterable[Dependency], survey: Survey | None) -> BinaryInfo:
     soname, _, rpath, runpath = binary.facts.linkage
     architecture, size = binary.facts.architecture, binary.blob.size
-    return BinaryInfo(binary.label, architecture, size, soname, rpath, runpath, tuple(dependencies), gpu)
+    info = BinaryInfo(binary.label, architecture, size, soname, rpath, runpath, tuple(dependencies), ())
+    if survey is None:
+        return info
+    return replace(
+        info,
+        gpu_targets=summed([survey.target_sizes()]),
+        build_id=survey.build_id.hex() if survey.build_id else None,
+        lowest_driver=survey.lowest_driver(binary.facts),
+    )
 
 
 def _size_shares(entries: Mapping[str, Entry]) -> tuple[SizeShare, ...]:

@@ -1,11 +1,12 @@
 """Looks a library's name up in all the stacks."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
 
+from wheelsmith.binary.model import Facts
 from wheelsmith.binary.names import file_name_of, plain_name
-from wheelsmith.options.commands import STACK_OPTIONS, SupplierOptions
+from wheelsmith.options.commands import STACK_OPTIONS, CommonOptions
 from wheelsmith.options.globs import literal_start
 from wheelsmith.vendors.model import Component, Rules, Stack, for_major
 from wheelsmith.vendors.stack_file import load_stacks
@@ -84,6 +85,10 @@ class Stacks:
     def knows_distribution(self, project: str) -> bool:
         return any(component.is_shipped_as(project) for component in self._all_components)
 
+    def changeable(self, binaries: Mapping[str, Facts]) -> list[str]:
+        """The members that may be made smaller. Static programs may check their own bytes."""
+        return [name for name, one in binaries.items() if not (one.is_static or self.is_unmodified(plain_name(name)))]
+
     def vendors_among(self, members: Iterable[str], project: str) -> set[str]:
         """The members that a project has taken from a vendor."""
         components = {name: self.component_of(plain_name(name)) for name in members}
@@ -115,16 +120,16 @@ class Stacks:
         return component is not None and component.table.unmodified
 
 
-def chosen_stacks(options: SupplierOptions) -> Stacks:
+def chosen_stacks(options: CommonOptions) -> Stacks:
     """The built-in stacks and those of `--stack`, with the ones marked that `--cuda` and its like choose."""
-    stacks = load_stacks(options.stack)
+    stacks = load_stacks(getattr(options, "stack", ()))
     chosen = [stack for stack in stacks if choice_for(stack, options) not in (None, False)]
     return Stacks(stacks, chosen)
 
 
-def choice_for(stack: Stack, options: SupplierOptions) -> str | bool | None:
+def choice_for(stack: Stack, options: CommonOptions) -> str | bool | None:
     """The value of the option that bears a stack's name, if there is such an option."""
-    choice: str | bool | None = getattr(options, stack.name) if stack.name in STACK_OPTIONS else None
+    choice: str | bool | None = getattr(options, stack.name, None) if stack.name in STACK_OPTIONS else None
     return choice
 
 

@@ -8,7 +8,7 @@ from wheelsmith.binary.model import Facts
 from wheelsmith.binary.reading import facts_of, known_facts
 from wheelsmith.blob import Blob
 from wheelsmith.errors import failing_as
-from wheelsmith.results import Change, LeftOut
+from wheelsmith.results import Change, LeftOut, Saving
 from wheelsmith.run import Run
 from wheelsmith.wheel.headers import Headers
 from wheelsmith.wheel.mending import mended
@@ -51,7 +51,7 @@ class Draft(NamedTuple):
     `dist_info` and `data_dirs` keep the names that users saw in the input until the draft is sealed.
 
     `source` is the input that the draft is reported under. `as_opened` is the draft before any step, or None for one
-    that a step has made from nothing.
+    that a step has made from nothing. `parts` are the wheels that its libraries have moved into.
     """
 
     source: Path
@@ -64,6 +64,10 @@ class Draft(NamedTuple):
     as_opened: "Draft | None" = None
 
     copies: tuple[Copy, ...] = ()
+    parts: tuple[WheelName, ...] = ()
+    debug_files: Mapping[Path, Blob] = {}
+    savings: tuple[Saving, ...] = ()
+    possible_savings: tuple[Saving, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     changes: tuple[Change, ...] = ()
     notes: tuple[str, ...] = ()
@@ -112,6 +116,10 @@ class Draft(NamedTuple):
 
     def with_changes(self, changes: Iterable[Change]) -> Self:
         return self._replace(changes=(*self.changes, *changes))
+
+    def with_saving(self, step: str, size: int, installed_size: int) -> Self:
+        saving = [Saving(step, max(size, 0), max(installed_size, 0))] if size > 0 or installed_size > 0 else []
+        return self._replace(savings=(*self.savings, *saving))
 
     def with_notes(self, texts: Iterable[str]) -> Self:
         """Add lines to the summary that call for no action."""

@@ -23,8 +23,8 @@ class Staging:
             with suppress(OSError):
                 temporary.unlink()
 
-    def reserve(self, path: Path) -> Path:
-        """An empty file that `commit` will rename to `path`."""
+    def reserve(self, path: Path, flag: str = "--wheel-dir") -> Path:
+        """An empty file that `commit` will rename to `path`. `flag` is the option that chose its folder."""
         if path.is_dir():
             raise FileError(f"`{path}` is a folder")
         temporary = self._staged[path] = _temporary_beside(path)
@@ -33,7 +33,7 @@ class Staging:
             temporary.touch(exist_ok=False)
         except OSError as error:
             why = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-            hint = "Choose another folder with `--wheel-dir`"
+            hint = f"Choose another folder with `{flag}`"
             raise FileError(f"cannot write in `{path.parent}`: {why}", hint=hint) from error
         return temporary
 

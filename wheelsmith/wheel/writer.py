@@ -1,5 +1,6 @@
 """Turns sealed drafts into wheel files. It decides nothing."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -46,9 +47,13 @@ class WheelWriter:
             record = Memory(format_record(rows, record_path))
             packer.compress(record_path, 0, new_time, record, make_recipe(record, run))
             packer.finish()
-        for file in {_file_of(member.blob) for member in members.values()}:
-            if file:
-                file.ensure_unchanged()
+        ensure_sources_unchanged(member.blob for member in members.values())
+
+
+def ensure_sources_unchanged(blobs: Iterable[Blob]) -> None:
+    for file in set(map(_file_of, blobs)):
+        if file:
+            file.ensure_unchanged()
 
 
 def _needs_recipe(member: Member) -> bool:

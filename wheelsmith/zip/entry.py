@@ -75,6 +75,13 @@ class Entry(Blob):
             raise self.damaged("it runs past the end of the file")
         return handle.seek(start)
 
+    def packed_offset(self, offset: int) -> float:
+        """Roughly where the compressed bytes of an offset lie, going by the checkpoints that reads have left."""
+        known = [(0, 0), *(one[:2] for one in self.checkpoints), (self.size + 1, self.packed_size)]
+        index = bisect_right(known, (offset, self.packed_size + 1))
+        (start, packed_start), (end, packed_end) = known[index - 1 : index + 1]
+        return packed_start + (offset - start) * (packed_end - packed_start) / (end - start)
+
     def open_packed(self) -> FileRange:
         """A reader of the compressed bytes."""
         handle = self.file.handle()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
-from wheelsmith.blob import Blob, Edited
+from wheelsmith.blob import Blob, Edited, Slice
 from wheelsmith.limits import KIB
 from wheelsmith.run import Run
 from wheelsmith.zip import blocks
@@ -131,6 +131,8 @@ def _content(blob: Edited, entry: Entry, forward: _Pass) -> Iterator[bytes]:
         for part in blob.rope.parts:
             if isinstance(part, bytes):
                 yield part
+            elif isinstance(part, Slice):
+                yield from part.chunks()
             elif forward.offset <= part.start and part.stop <= reach:
                 forward.skip_to(part.start)
                 yield from forward.read_to(part.stop)
@@ -159,7 +161,7 @@ def _pieces(blob: Edited, entry: Entry, cuts: dict[int, int]) -> Iterator[Kept |
     covered = part_end = 0
     for part in blob.rope.parts:
         part_end += len(part)
-        if isinstance(part, bytes):
+        if not isinstance(part, range):
             continue
         # Nothing at the very start of a stream refers back.
         index = bisect_left(cut_offsets, part.start + _WINDOW) if part.start else 0

@@ -46,6 +46,10 @@ class Layout:
     def overwrite(self, offset: int, data: bytes) -> None:
         self._overwrites.append((offset, data))
 
+    def reserve_header(self) -> None:
+        """Add a program header that says nothing yet."""
+        self._new_headers.append(Segment(elf.PT_NULL, 0, 0, 0, 0, 0, 0, 0))
+
     def clear_execstack(self) -> None:
         if self._image.segment(elf.PT_GNU_STACK) is None:
             self._new_headers.append(Segment(elf.PT_GNU_STACK, elf.PF_R | elf.PF_W, 0, 0, 0, 0, 0, 16))

@@ -15,7 +15,6 @@ from wheelsmith.reports.check.findings import finding
 from wheelsmith.reports.gpu import summed
 from wheelsmith.results import Finding
 from wheelsmith.run import Run
-from wheelsmith.wheel.reader import Wheel
 from wheelsmith.wheel.scan import Scan
 from wheelsmith.zip.records import STORED
 
@@ -30,15 +29,21 @@ class _SymbolRule(NamedTuple):
     symbol: str
 
 
-def too_large(wheel: Wheel, limit: int, whose_limit: str) -> Iterator[Finding]:
+def too_large(scan: Scan, limit: int, whose_limit: str, options: CheckOptions, run: Run) -> Iterator[Finding]:
+    wheel = scan.wheel
     if wheel.file.size <= limit:
         return
+    # Imported here so that a wheel of the right size does not pay for them.
+    from wheelsmith.reports.savings import SPLIT_ADVICE, advice, savings_in_scan
+    from wheelsmith.vendors.stacks import chosen_stacks
+
+    hint = advice(savings_in_scan(scan, chosen_stacks(options), run)) + SPLIT_ADVICE
     listed = []
     for name, entry in nlargest(_MOST_NAMED, wheel.entries.items(), key=lambda item: item[1].packed_size):
         remark = ", not compressed" if entry.method == STORED else ""
         listed.append(f"`{name}` ({format_size(entry.packed_size)}{remark})")
     excess = f"it is {format_size(wheel.file.size)}, over {whose_limit} of {format_size(limit)}"
-    yield finding("too-large", f"{excess}; the largest members are {', '.join(listed)}")
+    yield finding("too-large", f"{excess}; the largest members are {', '.join(listed)}", hint=hint)
 
 
 class AskedRules:
@@ -60,7 +65,7 @@ class AskedRules:
 
     def findings(self, scan: Scan, run: Run) -> Iterator[Finding]:
         if self._max_size is not None:
-            yield from too_large(scan.wheel, self._max_size, "the limit")
+            yield from too_large(scan, self._max_size, "the limit", self._options, run)
         for found in run.map(lambda rule: list(_symbol_findings(scan, rule)), self._symbols):
             yield from found
         for glob, target in self._gpu:

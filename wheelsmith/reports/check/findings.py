@@ -38,7 +38,7 @@ CODES: dict[str, tuple[Level, str]] = {
     "misaligned-segment": ("error", "Link it again, and strip it before any tool edits it"),
     "unloadable": ("error", "Take the file as the linker wrote it: a tool that edited it since has damaged it"),
     "executable-stack": ("error", "If it needs none, use `wheelsmith edit --clear-execstack`"),
-    "too-large": ("error", "`wheelsmith inspect` shows where the bytes go"),
+    "too-large": ("error", "See `wheelsmith shrink`"),
     "required-symbol": ("error", "Check the compiler's ABI and visibility flags"),
     "forbidden-symbol": ("error", "Check what is linked statically"),
     "missing-gpu-target": ("error", "Add the target to the build"),

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from wheelsmith.limits import MIB
+from wheelsmith.options.commands import CheckOptions
 from wheelsmith.reports.check import pypi_metadata
 from wheelsmith.reports.check.asked import too_large
 from wheelsmith.reports.check.findings import Note, finding
 from wheelsmith.results import Finding
+from wheelsmith.run import Run
 from wheelsmith.wheel import requirements
 from wheelsmith.wheel.name import is_installable_name
 from wheelsmith.wheel.reader import Wheel, read_text
@@ -30,8 +32,8 @@ _ACCEPTED_PLATFORMS = re.compile(
 )
 
 
-def findings(scan: Scan, size_is_settled: bool) -> Iterator[Finding | Note]:
-    """Apply the rules. A project whose size limit was raised gives it as `--max-size`, and so `size_is_settled`."""
+def findings(scan: Scan, options: CheckOptions, run: Run) -> Iterator[Finding | Note]:
+    """Apply the rules. A project whose size limit was raised gives it as `--max-size`."""
     wheel = scan.wheel
     yield from (finding("pypi", text) for text in (*_name_faults(wheel), *_entry_point_faults(scan)))
     yield from pypi_metadata.findings(wheel)
@@ -42,8 +44,8 @@ def findings(scan: Scan, size_is_settled: bool) -> Iterator[Finding | Note]:
     unpacked = sum(entry.size for entry in wheel.entries.values())
     if unpacked > max(_FREE_EXPANSION, _MOST_EXPANSION * wheel.file.size):
         yield finding("pypi", f"it expands {unpacked // wheel.file.size} times, and the limit is {_MOST_EXPANSION}")
-    if not size_is_settled:
-        yield from too_large(wheel, _DEFAULT_FILE_LIMIT, "PyPI's default limit")
+    if options.max_size is None:
+        yield from too_large(scan, _DEFAULT_FILE_LIMIT, "PyPI's default limit", options, run)
 
 
 def _name_faults(wheel: Wheel) -> Iterator[str]:

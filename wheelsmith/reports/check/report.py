@@ -54,7 +54,7 @@ def _findings(
     if options.pypi:
         from wheelsmith.reports.check import pypi  # its libraries would slow a plain check down
 
-        yield from pypi.findings(scan, size_is_settled=options.max_size is not None)
+        yield from pypi.findings(scan, options, run)
     # A pure wheel is spared the 50 ms of loading the resolver, unless there are options to be verified.
     if scan.binaries or any((options.cuda, options.rocm, options.stack, options.mode, options.provided_by)):
         from wheelsmith.reports.check import binaries

@@ -8,7 +8,7 @@ from wheelsmith.binary.model import Facts, Platform
 from wheelsmith.errors import OptionError
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.options.commands import BundleOptions
-from wheelsmith.options.globs import GlobUse
+from wheelsmith.options.globs import GlobUse, split_list
 from wheelsmith.places import Found, WheelPlace
 from wheelsmith.platforms.linux.host import Host
 from wheelsmith.platforms.linux.policy import choose_platform
@@ -37,10 +37,10 @@ from wheelsmith.steps.bundle.placement import plan_placement
 from wheelsmith.steps.bundle.preload import with_preloads
 from wheelsmith.steps.bundle.provenance import with_provenance
 from wheelsmith.steps.bundle.rehearsal import ensure_included_keep_their_symbols, ensure_loads_as_planned
-from wheelsmith.steps.bundle.release import for_each_of_release
 from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
 from wheelsmith.steps.bundle.tags import with_true_tags
 from wheelsmith.steps.references import read_reference
+from wheelsmith.steps.release import for_each_of_release
 from wheelsmith.vendors.gfx import parse_gfx
 from wheelsmith.vendors.releases import requirement_on
 from wheelsmith.wheel.draft import Draft, Drafts
@@ -75,7 +75,10 @@ def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
         ensure_linux_tag(plat, "--plat")
     if options.sysroot and not options.sysroot.is_dir():
         raise OptionError(f"`--sysroot {options.sysroot}` is not a folder", flags=["--sysroot"])
-    gfx, choices = parse_gfx(options.gfx), read_choices(options)
+    gfx, choices = (
+        parse_gfx(options.gfx or [one for one in split_list(options.gpu) if "gfx" in one.lower()]),
+        read_choices(options),
+    )
     providers = tuple(_as_written(one, drafts) for one in choices.providers)
     pins = (read_reference("--pin", text).wheel for text in options.pin)
     pinned = [provider_at(WheelPlace(path, Found.PROVIDER)) for path in pins if path]
@@ -117,7 +120,9 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     edits = plan_edits(placement, routes, cleared, entries)
     data_files, data_warnings = find_kernel_data(draft, placement, shared.gfx, sources)
 
-    draft = with_launchers(with_libraries(draft, placement, edits, options.strip, run), placement)
+    draft = with_launchers(
+        with_libraries(draft, placement, edits, options.strip and not options.debug_dir, run), placement
+    )
     ensure_loads_as_planned(draft, placement, edits, run)
     ensure_included_keep_their_symbols(placement)
     draft = with_preloads(draft, placement, routes)

@@ -29,7 +29,12 @@ def for_each_of_release(drafts: Drafts, run: Run, bundle: Callable[[Draft], Draf
             return draft
         return draft.with_warnings(["its libraries are not bundled, as it is not for Linux"])
 
-    pairs = list(zip(drafts, for_each(drafts, run, bundled), strict=True))
+    return with_shared_requirements(drafts, for_each(drafts, run, bundled))
+
+
+def with_shared_requirements(before: Drafts, after: Drafts) -> Drafts:
+    """Give each wheel the requirements that a step has given to any of its release, with markers."""
+    pairs = list(zip(before, after, strict=True))
     return tuple(
         _with_all_new_lines(old, new, [pair for pair in pairs if _is_one_release(old, pair[0])]) for old, new in pairs
     )
@@ -44,7 +49,7 @@ def _architectures(draft: Draft) -> set[str]:
 
 
 def _with_all_new_lines(old: Draft, new: Draft, release: list[tuple[Draft, Draft]]) -> Draft:
-    """`release` has each wheel before and after bundling."""
+    """`release` has each wheel before and after the step."""
     gainers: dict[str, list[Draft]] = {}
     for before, after in release:
         for line in after.metadata.values(FIELD):

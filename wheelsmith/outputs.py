@@ -1,0 +1,103 @@
+"""Writes the sealed drafts of a set and the files beside them, all or none."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from wheelsmith.blob import Blob
+from wheelsmith.errors import OptionError, WheelsmithError, failing_as
+from wheelsmith.options.commands import SizeOptions, WriteOptions
+from wheelsmith.options.sizes import parse_size
+from wheelsmith.run import Run
+from wheelsmith.wheel.draft import Drafts
+from wheelsmith.wheel.name import WheelName, canonical, parse_filename
+from wheelsmith.wheel.reader import open_wheel
+from wheelsmith.wheel.staging import Staging, same_file
+from wheelsmith.wheel.writer import WheelWriter
+
+
+def output_path(name: WheelName, options: WriteOptions) -> Path:
+    return (options.wheel_dir or Path("wheelhouse")) / name.filename
+
+
+def metadata_path(wheel: Path) -> Path:
+    return wheel.with_name(f"{wheel.name}.metadata")
+
+
+def size_limit(options: WriteOptions) -> int | None:
+    return parse_size(options.max_size) if isinstance(options, SizeOptions) and options.max_size is not None else None
+
+
+def write_all(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions, writer: WheelWriter, run: Run) -> None:
+    """A dry run writes only to learn whether the wheels fit, and then into a scratch folder."""
+    _ensure_distinct(drafts, inputs, options)
+    limit = size_limit(options)
+    if options.dry_run and limit is None:
+        return
+    with closing(Staging()) as staging:
+        for draft in drafts:
+            output = output_path(draft.name, options)
+            with failing_as(f"Cannot write `{output}`"):
+                written = staging.reserve(run.scratch() / output.name if options.dry_run else output)
+                writer.write(draft, written)
+                if limit is not None and written.stat().st_size > limit:
+                    from wheelsmith.steps.shrink.too_large import too_large  # only this failure needs it
+
+                    assert isinstance(options, SizeOptions)
+                    raise too_large(draft, written.stat().st_size, limit, options, run)
+                if draft.as_opened is None:
+                    _ensure_not_in_use(output, written, drafts)
+        if not options.dry_run:
+            _stage_other_files(drafts, options, staging, run)
+            staging.commit(inputs if options.remove_input else ())
+
+
+def _ensure_distinct(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions) -> None:
+    sources: dict[Path, Path] = {}
+    for draft in drafts:
+        output = output_path(draft.name, options)
+        if output in sources:
+            raise OptionError(f"`{sources[output]}` and `{draft.source}` would both be written as `{output.name}`")
+        sources[output] = draft.source
+        if not options.remove_input and any(same_file(output, path) for path in inputs):
+            hint = "Choose another folder with `--wheel-dir`, or allow it with `--remove-input`"
+            raise OptionError(f"the output would replace the input `{output}`", hint=hint)
+
+
+def _ensure_not_in_use(part: Path, written: Path, drafts: Drafts) -> None:
+    """An earlier call may have written a wheel for another Python, with a part of this name that has other files."""
+    releases = {(canonical(draft.name.project), draft.name.version) for draft in drafts if draft.parts}
+    ours, new = {draft.name.filename for draft in drafts}, parse_filename(part.name)
+    for path in sorted(part.parent.glob("*.whl")) if part.exists() and new else ():
+        name = parse_filename(path.name)
+        is_sibling = name and (canonical(name.project), name.version) in releases and path.name not in ours
+        if is_sibling and name and new and name.tags.platform & new.tags.platform and _files(part) != _files(written):
+            raise OptionError(
+                f"`{path.name}` needs the part that is there, and this one has other libraries",
+                hint="Split all the wheels of a release in one call",
+            )
+
+
+def _files(wheel: Path) -> dict[str, int]:
+    with suppress(WheelsmithError):
+        return {name: entry.crc for name, entry in open_wheel(wheel).entries.items() if ".dist-info/" not in name}
+    return {}
+
+
+def _stage_other_files(drafts: Drafts, options: WriteOptions, staging: Staging, run: Run) -> None:
+    for draft in drafts if options.metadata_file else ():
+        path = metadata_path(output_path(draft.name, options))
+        with failing_as(f"Cannot write `{path}`"):
+            staging.reserve(path).write_bytes(draft.metadata.to_bytes())
+    # Of two files for one build, the larger has more: the other is from a binary that was partly stripped before.
+    by_size = sorted((one for draft in drafts for one in draft.debug_files.items()), key=lambda one: one[1].size)
+    files = {path: blob for path, blob in by_size if not (path.is_file() and path.stat().st_size > blob.size)}
+    reserved = {path: staging.reserve(path, "--debug-dir") for path in files}
+    run.begin("Writing debug files", sum(blob.size for blob in files.values()))
+    run.map(lambda path: _copy(files[path], reserved[path], run), files)
+
+
+def _copy(blob: Blob, path: Path, run: Run) -> None:
+    with blob.open() as reader, path.open("wb") as file:
+        for chunk in reader.chunks():
+            run.advance(file.write(chunk))
