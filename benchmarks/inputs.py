@@ -86,6 +86,13 @@ def five_cuda_wheels(folder):
 
 
 @built_once
+def four_cublas_wheels(folder):
+    for minor in range(10, 14):
+        extension = native.library(folder / "ext.so", "", cuda_libraries() / "libcublas.so.13")
+        make_wheel(folder, {"demo/ext.so": extension}, tag=f"cp3{minor}-cp3{minor}-linux_x86_64")
+
+
+@built_once
 def tiny(folder):
     dep = native.library(folder / "libdep.so.1", native.returning("dep", 1))
     extension = native.library(folder / "ext.so", native.calling("ext", "dep"), dep)

@@ -4,7 +4,7 @@ import argparse
 import math
 import shutil
 
-from benchmarks import measure, wide
+from benchmarks import measure, shrinking, wide
 from benchmarks.workloads import HEADLINE
 
 _BAR_WIDTH = 40
@@ -48,7 +48,7 @@ def headline(groups, with_peers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    choices = [*HEADLINE, *wide.INPUTS, "wide", "start-up", "gate"]
+    choices = [*HEADLINE, *wide.INPUTS, "wide", "start-up", "gate", "shrink"]
     parser.add_argument("what", nargs="*", help=f"some of {choices}; default: the headline jobs")
     parser.add_argument("--no-peers", dest="with_peers", action="store_false")
     arguments = parser.parse_args()
@@ -61,6 +61,10 @@ def main():
         if names := [name for name in wide.INPUTS if name in wanted or "wide" in wanted]:
             print_header("input", *wide.COLUMNS, "most MB")
             for row in wide.rows(names, arguments.with_peers):
+                print_row(row)
+        if "shrink" in wanted:
+            print_header(*shrinking.COLUMNS)
+            for row in shrinking.rows():
                 print_row(row)
         for name, heading, timings in (("start-up", "on the 20 KB wheel", wide.start_up), ("gate", "job", wide.gate)):
             if name in wanted:

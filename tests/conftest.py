@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fixtures import native, vendor
+from fixtures import cuda, native, vendor
 from fixtures.wheels import make_wheel
+from tests.support import need
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -68,3 +69,10 @@ def pure():
 def nvrtc(tmp_path_factory):
     """NVIDIA's real NVRTC 13.0, unpacked."""
     return vendor.unpack_libraries(vendor.wheel_of(vendor.NVRTC_13), tmp_path_factory.mktemp("nvrtc"))
+
+
+@pytest.fixture(scope="session")
+def toolkit(tmp_path_factory):
+    """NVIDIA's real nvcc and cuobjdump."""
+    need("g++")
+    return cuda.Toolkit(tmp_path_factory.mktemp("toolkit"))

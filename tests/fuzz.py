@@ -1,9 +1,10 @@
-"""Fuzzes the readers with atheris, starting from the fixtures. Only WheelsmithError may escape.
+"""Fuzzes the readers and rewriters with atheris, starting from the fixtures. Only WheelsmithError may escape.
 
 Run with `python3 dev.py fuzz [seconds for each reader]`. Inputs that fail are left in `.cache/fuzz/`.
 """
 
 import os
+import struct
 import subprocess
 import sys
 import zipfile
@@ -11,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import atheris
+import cramjam
 
 with atheris.instrument_imports(include=["wheelsmith"]):
     import wheelsmith
@@ -18,21 +20,28 @@ with atheris.instrument_imports(include=["wheelsmith"]):
     import wheelsmith.reports.check.report
     import wheelsmith.reports.inspect
     import wheelsmith.steps.bundle.step
-    from wheelsmith.binary import fatbin
+    import wheelsmith.steps.shrink.binaries
     from wheelsmith.binary.elf import symbols
     from wheelsmith.binary.elf.facts import read_facts
     from wheelsmith.binary.elf.forwarder import build_forwarder
     from wheelsmith.binary.elf.image import Image
+    from wheelsmith.binary.gpu.devices import Wish
     from wheelsmith.binary.model import Edit
-    from wheelsmith.binary.rewriting import edited, stripped
+    from wheelsmith.binary.pruning import pruned
+    from wheelsmith.binary.rewriting import debug_file_of, edited, stripped, with_debug_link
+    from wheelsmith.binary.survey import read_survey
     from wheelsmith.blob import Memory
     from wheelsmith.resolve.companions import spelled_names
+    from wheelsmith.run import Run
 
 from fixtures import native, vendor
+from fixtures.cuda import container
+from fixtures.gpu import library_with
 from fixtures.hip import ZLIB, ZSTD, compressed_bundle, hip_bundle, hip_library
 from fixtures.wheels import make_wheel, members_of
 
 LONG = ("$ORIGIN/" + "x" * 40,)
+PLACEHOLDER = b"section." * 2048
 METADATA = (
     "Metadata-Version: 2.4\nName: demo\nVersion: 1.0\nLicense: a\n b\nRequires-Python: >=3\nLicense-File: x\n"
     'Requires-Dist: demo[a]==1.0; extra == "b"\nRequires-Dist: cuda-toolkit[nvrtc]==13.0.*\nRequires-Dist: c @ file:///c\n\nBody'
@@ -52,6 +61,7 @@ def through_commands(wheel):
         lambda: wheelsmith.inspect(wheel, jobs=1),
         lambda: wheelsmith.retag(wheel, version="2", requires="demo>1", pin=wheel, no_verify=True, jobs=1),
         lambda: wheelsmith.bundle(wheel, mode="link", ldpaths="", name="other", jobs=1),
+        lambda: wheelsmith.shrink(wheel, drop_ptx=True, debug_dir="symbols", split="parts", dry_run=True, jobs=1),
     )
 
 
@@ -86,26 +96,51 @@ def fuzz_elf(data):
 
     attempt(
         edit,
-        lambda: stripped("x", file).read_all(),
+        lambda: (new := stripped("x", file)) is file or with_debug_link("x", new, "x.debug", 0).read_all(),
+        lambda: stripped("x", file) is file or debug_file_of("x", file).read_all(),
         lambda: list(symbols.defined_names(Image(file))),
         lambda: symbols.defined_versions(Image(file)),
-        lambda: fatbin.gpu_targets(file),
+        lambda: prune(file),
         lambda: spelled_names(file, "lib*.so.1"),
     )
 
 
-def fuzz_fat_binary(data):
-    for walk in (fatbin._cuda_entries, fatbin._hip_entries):
-        with suppress(wheelsmith.WheelsmithError):
-            list(walk(Memory(data), 0, len(data)))
+def prune(file):
+    """What is written anew must read back, with no code that was not there."""
+    wishes = {"nvidia": Wish(["sm_90"]), "amd": Wish(["gfx942"])}
+    with Run(jobs=1) as run:
+        new = pruned("x", file, wishes, "always", run).read_all()
+    assert read_survey(Memory(new)).target_sizes().keys() <= read_survey(file).target_sizes().keys()
 
 
-def fat_binary_seeds():
-    header = bytes.fromhex("50ed55ba010010005000000000000000")
-    entry_for_sm_90 = bytes.fromhex("0200010140000000" + "10" + "00" * 19 + "5a")
-    cuda = (header + entry_for_sm_90).ljust(96, b"\0")
-    compressed = [compressed_bundle("gfx942", version, method) for version in (1, 2, 3) for method in (ZLIB, ZSTD)]
-    return [cuda * 2, hip_bundle(["gfx90a"]), *compressed]
+def fuzz_gpu_library(data):
+    attempt(lambda: prune(Memory(data)))
+
+
+def fuzz_gpu_section(data):
+    """The containers alone, as the content of each vendor's section."""
+    for name in ("nv_fatbin.so", "hip_fatbin.so"):
+        template = Path(name).read_bytes()
+        fuzz_gpu_library(template.replace(PLACEHOLDER, data[: len(PLACEHOLDER)].ljust(len(PLACEHOLDER), b"\0")))
+
+
+def cuda_entry(architecture, payload, is_lz4=False):
+    stored = bytes(cramjam.lz4.compress_block(payload, store_size=False)) if is_lz4 else payload
+    padded = stored + bytes(-len(stored) % 8)
+    packed_size, flags, plain_size = (len(stored), 0x2000, len(payload)) if is_lz4 else (0, 0, 0)
+    return (
+        struct.pack("<HHIQI8xI8xQ8xQ", 2, 257, 64, len(padded), packed_size, architecture, flags, plain_size) + padded
+    )
+
+
+def gpu_seeds():
+    cuda = container([cuda_entry(80, bytes(9000)), cuda_entry(90, b"ab" * 200), cuda_entry(90, b"abc" * 9000, True)])
+    hip = hip_bundle(["gfx90a", "gfx942"])
+    compressed = [compressed_bundle("gfx90a", version, method) for version in (1, 2, 3) for method in (ZLIB, ZSTD)]
+    for section in ("nv_fatbin", "hip_fatbin"):
+        library_with(f"{section}.so", [PLACEHOLDER], section=f".{section}")
+    libraries = [library_with(f"{name}.so", [cuda] * 2, f"-fuse-ld={name}", "-s") for name in ("bfd", "gold", "lld")]
+    return {"gpu_section": [cuda, hip, *compressed], "gpu_library": [path.read_bytes() for path in libraries]}
 
 
 def seeds():
@@ -133,7 +168,7 @@ def seeds():
         "metadata": [b"\0".join([METADATA.encode(), wheel_file, sbom])],
         "members": elves,
         "elf": elves,
-        "fat_binary": fat_binary_seeds(),
+        **gpu_seeds(),
     }
 
 

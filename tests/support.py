@@ -97,14 +97,21 @@ def checked_edit(wheels, *, expected_errors=(), **options):
     return outcome
 
 
+def checked_shrink(wheels, *, expected_errors=(), **options):
+    """`wheelsmith.shrink`, then assert that each output has a true RECORD and exactly the expected errors."""
+    outcome = wheelsmith.shrink(wheels, **options)
+    _assert_outputs_are_valid(outcome, options, expected_errors)
+    return outcome
+
+
 def _assert_outputs_are_valid(outcome, writer_options, expected_errors):
     """`outcome` is one result or a tuple of them. `expected_errors` are codes of `wheelsmith.check`."""
     options = {name: writer_options[name] for name in _CHECK_OPTIONS if name in writer_options}
     options["provided_by"] = writer_options.get("provided_by")
     results = outcome if isinstance(outcome, tuple) else [outcome]
-    for result in results:
-        _assert_record_is_right(result.path)
-        findings = wheelsmith.check(result.path, **options).findings
+    for path in {path for result in results for path in (result.path, *result.extra_wheels)}:
+        _assert_record_is_right(path)
+        findings = wheelsmith.check(path, **options).findings
         errors = [finding for finding in findings if finding.level == "error"]
         assert {error.code for error in errors} == set(expected_errors), errors
 

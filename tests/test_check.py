@@ -67,6 +67,13 @@ def false_tag(bad):
     return Case(linked(source=opening("f", "x", "y"), tag=f"py3-none-{platform}"))
 
 
+def missing_part(bad):
+    result = wheelsmith.shrink(linked(member="demo/libdep.so.1"), split="demo-libs")
+    if bad:
+        result.extra_wheels[0].unlink()
+    return Case(result.path)
+
+
 def false_python_tag(bad):
     abi = "cp312" if bad else "cp311"
     return Case(linked(member="demo/ext.cpython-311-x86_64-linux-gnu.so", tag=f"{abi}-{abi}-linux_x86_64"))
@@ -233,6 +240,7 @@ CASES = {
     "misaligned-segment": misaligned_segment,
     "unloadable": unloadable,
     "executable-stack": executable_stack,
+    "missing-part": missing_part,
     "too-large": too_large,
     "required-symbol": required_symbol,
     "forbidden-symbol": forbidden_symbol,

@@ -8,15 +8,11 @@ from pathlib import Path
 import pytest
 
 from fixtures.native import calling, library, returning
-from fixtures.wheels import make_wheel, members_of
 from tests.installs import remove_build_and_install
-from tests.support import PURE_TAG, copied_names, dynamic, linked, metadata, run, write
-from wheelsmith import check, pipeline
-from wheelsmith.blob import Memory
-from wheelsmith.options.commands import BundleOptions, EditOptions, WriteOptions
+from tests.support import copied_names, dynamic, linked, run, write
+from wheelsmith import pipeline
+from wheelsmith.options.commands import BundleOptions, EditOptions
 from wheelsmith.run import Run
-from wheelsmith.wheel.draft import Draft, Member
-from wheelsmith.wheel.headers import parse_headers
 from wheelsmith.zip import packer
 
 
@@ -73,18 +69,3 @@ def test_two_stacked_edits_recompress_no_more_than_twice_what_one_does(large_mod
     assert sum(sizes) <= 2 * one_edit
     assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:$ORIGIN/lib"
     assert remove_build_and_install(result).call() == 42
-
-
-def test_a_step_may_add_a_wheel_that_had_no_input(monkeypatch):
-    def add_companion(drafts, options, this_run):
-        name = drafts[0].name._replace(project="demo-data")
-        text = parse_headers(b"Metadata-Version: 2.1\nName: demo-data\nVersion: 1.0\n")
-        members = {"demo_data/table": Member(Memory(b"rows"))}
-        return (*drafts, Draft(drafts[0].source, name, text, drafts[0].wheel_file, members, name.dist_info))
-
-    monkeypatch.setattr(pipeline, "STEPS", (pipeline.Step(WriteOptions, add_companion), *pipeline.STEPS))
-    with Run() as this_run:
-        _, companion = pipeline.write_wheels([make_wheel("dist", tag=PURE_TAG)], WriteOptions(version="2"), this_run)
-    assert members_of(companion.path)["demo_data/table"] == b"rows"
-    assert b"Version: 2\n" in metadata(companion)
-    assert check(companion.path).findings == ()

@@ -93,8 +93,9 @@ def _stage_other_files(drafts: Drafts, options: WriteOptions, staging: Staging, 
     by_size = sorted((one for draft in drafts for one in draft.debug_files.items()), key=lambda one: one[1].size)
     files = {path: blob for path, blob in by_size if not (path.is_file() and path.stat().st_size > blob.size)}
     reserved = {path: staging.reserve(path, "--debug-dir") for path in files}
-    run.begin("Writing debug files", sum(blob.size for blob in files.values()))
-    run.map(lambda path: _copy(files[path], reserved[path], run), files)
+    if files:
+        run.begin("Writing debug files", sum(blob.size for blob in files.values()))
+        run.map(lambda path: _copy(files[path], reserved[path], run), files)
 
 
 def _copy(blob: Blob, path: Path, run: Run) -> None:

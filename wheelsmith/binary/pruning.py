@@ -6,7 +6,7 @@ from contextlib import suppress
 from wheelsmith.binary.elf.compaction import Row, plan_cuts, plan_headers, plan_replacement, worth_cutting
 from wheelsmith.binary.elf.image import Image
 from wheelsmith.binary.gpu.devices import Wish
-from wheelsmith.binary.gpu.model import Vendor
+from wheelsmith.binary.gpu.model import Recompression, Vendor
 from wheelsmith.binary.gpu.rewriting import new_containers
 from wheelsmith.binary.reading import survey_of
 from wheelsmith.binary.rewriting import checked, failing_to_be
@@ -15,7 +15,7 @@ from wheelsmith.errors import ElfError
 from wheelsmith.run import Run
 
 
-def pruned(name: str, blob: Blob, wishes: Mapping[Vendor, Wish], recompress: bool, run: Run) -> Blob:
+def pruned(name: str, blob: Blob, wishes: Mapping[Vendor, Wish], recompress: Recompression, run: Run) -> Blob:
     """The binary with only the wanted code, as zstd if asked; the same object if nothing gets smaller."""
     sections = survey_of(name, blob, run).gpu_sections
     with blob.open() as reader, failing_to_be(name, "shrunk"):

@@ -43,7 +43,7 @@ def show(out: Terminal, result: Inspection, verbose: bool) -> None:
             out.line((title, "bold"), (" (bytes in the binaries)", "dim"))
             _bars(out, list(map(_target_bar, targets)))
     if result.lowest_driver:
-        out.line(f"  All of it runs from NVIDIA's driver R{result.lowest_driver} on")
+        out.line(f"  It needs at least NVIDIA's driver R{result.lowest_driver}")
     if result.possible_savings:
         out.line()
         show_savings(out, "`wheelsmith shrink` would save", result.possible_savings)

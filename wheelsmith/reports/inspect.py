@@ -25,6 +25,7 @@ from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.results import NO_PATH, BinaryInfo, Dependency, Inspection, SizeShare
 from wheelsmith.run import Run
+from wheelsmith.wheel.parts import main_of, parts_of
 from wheelsmith.wheel.reader import open_wheel
 from wheelsmith.wheel.scan import scan_wheel
 from wheelsmith.zip.entry import Entry
@@ -60,7 +61,9 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
         for name, facts in scan.binaries.items()
     ]
     vendors = choices.stacks.vendors_among(scan.binaries, wheel.name.project)
-    damage = [error.cause for _, error in sorted(scan.damaged.items())]
+    warnings = [*(one.text for one in wheel.disagreements), *(one.cause for _, one in sorted(scan.damaged.items()))]
+    if parts_of(wheel) or main_of(wheel):
+        warnings.append("it is one piece of a split wheel, so libraries that seem missing may be in the others")
     return Inspection(
         path=file.path,
         name=wheel.name.project,
@@ -77,7 +80,7 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
         lowest_driver=max((binary.lowest_driver for binary in binaries if binary.lowest_driver), default=None),
         possible_savings=savings_in_scan(scan, choices.stacks, run),
         sizes=_size_shares(wheel.entries),
-        warnings=(*(disagreement.text for disagreement in wheel.disagreements), *damage),
+        warnings=tuple(warnings),
     )
 
 

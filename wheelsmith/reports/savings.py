@@ -1,6 +1,9 @@
 """Estimates what each option of `shrink` would save, for `inspect`, `check` and the writers' summaries."""
 
+from bisect import bisect
 from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import accumulate
+from statistics import fmean
 
 from wheelsmith.binary.gpu import cuda
 from wheelsmith.binary.gpu.devices import Wish, devices_with_machine_code, kept_indexes, vendor_of
@@ -19,7 +22,7 @@ from wheelsmith.zip.estimate import packed_size
 GPU, DROP_PTX, RECOMPRESS_GPU, STRIP = "--gpu", "--drop-ptx", "--recompress-gpu", "--strip"
 SPLIT_ADVICE = "`shrink --repack` saves a few percent, and `--split NAME` moves libraries into other wheels"
 _WORTH_SAYING = 16 * KIB
-_LARGEST_SAMPLE = 2 * MIB
+_SAMPLES, _LARGEST_SAMPLE = 8, MIB
 
 # The binaries that may be changed, each with its survey.
 Surveyed = Mapping[Blob, Survey]
@@ -87,7 +90,7 @@ def _of_wish(step: str, surveyed: Surveyed, vendor: Vendor, wish: Wish, kept: Ma
 
 
 def _of_recompression(surveyed: Surveyed, kept: Mapping[Vendor, Wish]) -> Saving:
-    """Compress one code of the binary that has the most, and take the others to shrink alike."""
+    """Compress a few codes from all over the binary that has the most, and take the others to shrink alike."""
     spans = {
         blob: [code.span for code in _codes(survey, "nvidia", kept.get("nvidia")) if code.can_be_denser]
         for blob, survey in surveyed.items()
@@ -96,8 +99,11 @@ def _of_recompression(surveyed: Surveyed, kept: Mapping[Vendor, Wish]) -> Saving
     if not now.size:
         return now
     blob = max(spans, key=lambda blob: sum(map(len, spans[blob])))
-    sample = min(spans[blob], key=lambda span: abs(len(span) - _LARGEST_SAMPLE))
+    small = [span for span in spans[blob] if len(span) <= _LARGEST_SAMPLE] or [min(spans[blob], key=len)]
+    # Evenly by bytes, so that the large codes count for more.
+    ends = list(accumulate(map(len, small)))
+    samples = [small[bisect(ends, ends[-1] * (2 * step + 1) // (2 * _SAMPLES))] for step in range(_SAMPLES)]
     with blob.open() as reader:
-        data = reader.read(sample.start, len(sample))
-    after = round(now.installed_size * len(cuda.recompressed(data) or data) / len(data))
+        data = (reader.read(span.start, len(span)) for span in dict.fromkeys(samples))
+        after = round(now.installed_size * fmean(len(cuda.recompressed(one) or one) / len(one) for one in data))
     return Saving(RECOMPRESS_GPU, now.size - after, now.installed_size - after)

@@ -10,6 +10,7 @@ from wheelsmith.blob import Blob
 from wheelsmith.errors import failing_as
 from wheelsmith.results import Change, LeftOut, Saving
 from wheelsmith.run import Run
+from wheelsmith.wheel import parts
 from wheelsmith.wheel.headers import Headers
 from wheelsmith.wheel.mending import mended
 from wheelsmith.wheel.name import WheelName
@@ -78,6 +79,11 @@ class Draft(NamedTuple):
     def original(self) -> "Draft":
         """What the changes are measured against."""
         return self.as_opened or self
+
+    @property
+    def was_split(self) -> bool:
+        """Whether it is a split wheel, or one of its parts."""
+        return f"{self.dist_info}/{parts.FILE}" in self.members
 
     def binaries(self, run: Run) -> dict[str, Facts]:
         """The facts of each binary, by member, as its bytes are now."""

@@ -7,6 +7,8 @@ from wheelsmith.blob import Reader
 from wheelsmith.limits import KIB
 
 Vendor = Literal["nvidia", "amd"]
+# Whether CUDA code becomes zstd. `if-smaller` means smaller in the wheel, which deflates it.
+Recompression = Literal["never", "if-smaller", "always"]
 _SEARCH_STEP = 64 * KIB
 
 

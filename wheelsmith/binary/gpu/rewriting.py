@@ -4,9 +4,11 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 
+from isal import isal_zlib
+
 from wheelsmith.binary.gpu import cuda, hip
 from wheelsmith.binary.gpu.devices import Wish, kept_indexes
-from wheelsmith.binary.gpu.model import Code, Container, GpuSection, Vendor
+from wheelsmith.binary.gpu.model import Code, Container, GpuSection, Recompression, Vendor
 from wheelsmith.blob import DiskFile, Part, Reader, Slice
 from wheelsmith.limits import MIB
 from wheelsmith.run import Run
@@ -14,10 +16,11 @@ from wheelsmith.run import Run
 _MOST_IN_MEMORY = 112 * MIB
 # What a zstd compressor of our level holds.
 _COMPRESSOR_BYTES = 8 * MIB
+_ZLIB_AGAINST_ISAL = 0.92
 
 
 def new_containers(
-    reader: Reader, sections: Iterable[GpuSection], wishes: Mapping[Vendor, Wish], recompress: bool, run: Run
+    reader: Reader, sections: Iterable[GpuSection], wishes: Mapping[Vendor, Wish], recompress: Recompression, run: Run
 ) -> dict[Container, list[Part]]:
     """The content of each container that gets smaller."""
     kept: dict[Container, list[Code]] = {}
@@ -31,12 +34,23 @@ def new_containers(
                 kept[container] = [container.codes[index] for index in sorted(indexes)]
             elif indexes != everything and (parts := hip.pruned(reader, container, indexes)):
                 new[container] = parts
-    loose = [code for codes in kept.values() for code in codes if recompress and code.can_be_denser]
+    loose = [code for codes in kept.values() for code in codes if recompress != "never" and code.can_be_denser]
     denser = _recompressed(reader, loose, run) if loose else {}
+    if recompress == "if-smaller" and sum(len(denser.get(code, code.span)) for code in loose) > _deflated(
+        reader, loose
+    ):
+        denser = {}
     for container, codes in kept.items():
         entries: list[Part] = [denser.get(code, code.span) for code in codes]
         new[container] = [cuda.container_header(sum(map(len, entries))), *entries]
     return {container: parts for container, parts in new.items() if sum(map(len, parts)) < len(container.span)}
+
+
+def _deflated(reader: Reader, codes: list[Code]) -> float:
+    """About how much of a wheel they take. Deflate sees across entries, so it wins where those are small and alike."""
+    deflater = isal_zlib.compressobj(2)
+    chunks = (chunk for code in codes for chunk in reader.chunks(code.span.start, code.span.stop))
+    return (sum(len(deflater.compress(chunk)) for chunk in chunks) + len(deflater.flush())) * _ZLIB_AGAINST_ISAL
 
 
 def _recompressed(reader: Reader, codes: list[Code], run: Run) -> dict[Code, Slice]:

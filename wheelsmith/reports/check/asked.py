@@ -63,9 +63,11 @@ class AskedRules:
         self._symbols = [_SymbolRule(True, *pair) for pair in required]
         self._symbols += [_SymbolRule(False, *pair) for pair in forbidden]
 
-    def findings(self, scan: Scan, run: Run) -> Iterator[Finding]:
+    def size_findings(self, scan: Scan, run: Run) -> Iterator[Finding]:
         if self._max_size is not None:
             yield from too_large(scan, self._max_size, "the limit", self._options, run)
+
+    def content_findings(self, scan: Scan, run: Run) -> Iterator[Finding]:
         for found in run.map(lambda rule: list(_symbol_findings(scan, rule)), self._symbols):
             yield from found
         for glob, target in self._gpu:

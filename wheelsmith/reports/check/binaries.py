@@ -33,8 +33,10 @@ _LARGEST_STUB = 2 * MIB
 _WITH_LARGE_PAGES, _LARGE_PAGE = ("aarch64", "ppc64le", "ppc64"), 64 * KIB
 
 
-def findings(scan: Scan, siblings: list[Wheel], options: CheckOptions, run: Run) -> Iterator[Finding | Note]:
-    """`siblings` are the wheels of the call that are installed with it."""
+def findings(
+    scan: Scan, siblings: list[Wheel], options: CheckOptions, run: Run, *, is_whole: bool
+) -> Iterator[Finding | Note]:
+    """`siblings` are the wheels of the call that are installed with it. One piece of a split wheel is not whole."""
     choices = run.once(read_choices, lambda: read_choices(options))
     providers = (provider_at(WheelPlace(wheel.file.path, Found.PROVIDER)) for wheel in siblings)
     installed = resolve_scan(scan, choices._replace(providers=(*choices.providers, *providers)), run)
@@ -46,6 +48,8 @@ def findings(scan: Scan, siblings: list[Wheel], options: CheckOptions, run: Run)
             yield finding("false-tag", f"{'.'.join(sorted(tags))} is false: {found.objection}", found.member)
         return
     yield from _false_tags(tags, Judge(installed.graph, check_isa=not options.disable_isa_ext_check))
+    if not is_whole:
+        return
     code = PythonCode((name, entry) for name, entry in scan.wheel.entries.items() if name not in scan.damaged)
     unbound = Binder(installed.graph, installed.suppliers.stacks, code, options.allow_undefined, run).unbound()
     yield from needs.findings(installed, code, unbound)

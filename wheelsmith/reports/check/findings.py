@@ -28,6 +28,7 @@ CODES: dict[str, tuple[Level, str]] = {
     ),
     "missing-companion": ("error", "`wheelsmith bundle` adds what a vendor's library opens at run time"),
     "missing-data": ("error", "Bundle the library from a complete installation"),
+    "missing-part": ("error", "Pass all the wheels that `--split` wrote, and change their versions in one call"),
     "missing-symbol": (
         "error",
         "Ship or require the libraries that it was built against; see also `--allow-undefined`",

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from wheelsmith.errors import ElfError, InvalidWheelError, LimitError, failing_as
 from wheelsmith.options.commands import CheckOptions
-from wheelsmith.reports.check import archive, coverage, modules
+from wheelsmith.reports.check import archive, coverage, modules, split
 from wheelsmith.reports.check.asked import AskedRules
 from wheelsmith.reports.check.findings import Note, Verdicts, finding
 from wheelsmith.reports.check.together import WheelSet
 from wheelsmith.results import CheckReport, Finding
 from wheelsmith.run import Run
+from wheelsmith.wheel.parts import main_of, parts_nearby
 from wheelsmith.wheel.reader import Wheel, open_wheel
-from wheelsmith.wheel.scan import scan_wheel
+from wheelsmith.wheel.scan import Scan, scan_wheel
 
 
 def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list[CheckReport]:
@@ -23,7 +24,8 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list
     for path in found:
         with _reporting(path, found[path]):
             wheels[path] = open_wheel(path)
-    together = WheelSet(list(wheels.values()))
+    given = list(wheels.values())
+    together = WheelSet([*given, *parts_nearby(given, list(map(Path, options.provided_by)))])
     for path, wheel in wheels.items():
         with _reporting(path, found[path]):
             found[path] += together.findings(wheel)
@@ -48,7 +50,10 @@ def _findings(
 ) -> Iterator[Finding | Note]:
     """All the rules that look at one wheel."""
     yield from archive.framing(wheel.file)
-    scan = scan_wheel(wheel, run, verify=True, facts=True, gpu_code=bool(options.require_gpu))
+    scan = _scan(wheel, options, run)
+    parts = split.parts_among(wheel, siblings)
+    whole = None if parts is None else split.joined(scan, [_scan(part, options, run) for part in parts])
+    yield from split.findings(wheel, siblings)
     yield from archive.findings(scan)
     yield from modules.findings(scan)
     if options.pypi:
@@ -56,9 +61,20 @@ def _findings(
 
         yield from pypi.findings(scan, options, run)
     # A pure wheel is spared the 50 ms of loading the resolver, unless there are options to be verified.
-    if scan.binaries or any((options.cuda, options.rocm, options.stack, options.mode, options.provided_by)):
+    if (whole or scan).binaries or any((options.cuda, options.rocm, options.stack, options.mode, options.provided_by)):
         from wheelsmith.reports.check import binaries
 
-        yield from binaries.findings(scan, siblings, options, run)
-    yield from asked.findings(scan, run)
+        yield from binaries.findings(whole or scan, siblings, options, run, is_whole=whole is not None)
+    yield from asked.size_findings(scan, run)
+    if whole:
+        yield from asked.content_findings(whole, run)
     yield from coverage.notes(scan, options)
+
+
+def _scan(wheel: Wheel, options: CheckOptions, run: Run) -> Scan:
+    """Several wheels share a part, which is read once."""
+
+    def scan() -> Scan:
+        return scan_wheel(wheel, run, verify=True, facts=True, gpu_code=bool(options.require_gpu))
+
+    return run.once((scan_wheel, wheel.file.path), scan) if main_of(wheel) else scan()

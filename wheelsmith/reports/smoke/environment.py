@@ -52,6 +52,9 @@ class Interpreter(NamedTuple):
     standard_library: Path
     tags: frozenset[str]
 
+    def takes(self, wheel: Wheel) -> bool:
+        return not self.tags or not self.tags.isdisjoint(wheel.name.tags.expanded())
+
 
 def find_interpreter(given: str | None, run: Run) -> Interpreter:
     path = shutil.which(as_path(given)) if given else sys.executable

@@ -70,6 +70,9 @@ class _Resolved(NamedTuple):
 
 
 def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
+    if split := next((draft for draft in drafts if draft.was_split), None):
+        cause = f"`{split.source.name}` is one piece of a split wheel"
+        raise OptionError(cause, hint="Start from the wheel that was built, and pass `--split` to `bundle`")
     plat = None if options.plat == "auto" else options.plat
     if plat is not None:
         ensure_linux_tag(plat, "--plat")

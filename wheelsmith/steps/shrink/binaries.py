@@ -1,5 +1,6 @@
 """The order in which a wheel's binaries are made smaller, and what is left to save after that."""
 
+from wheelsmith.binary.gpu.model import Recompression
 from wheelsmith.binary.reading import survey_of
 from wheelsmith.binary.survey import CUDA_13_DRIVER
 from wheelsmith.options.commands import ShrinkOptions, SizeOptions
@@ -41,9 +42,10 @@ def shrink_all(drafts: Drafts, options: SizeOptions, run: Run) -> Drafts:
             {blobs[name] for name in free},
         )
         draft = with_only_data_for(draft, devices, stacks, run)
-        draft = with_less_gpu_code(
-            draft, surveys, wishes, set(surveys) if options.recompress_gpu else free, stacks, run
-        )
+        recompress: dict[str, Recompression] = dict.fromkeys(free, "if-smaller")
+        if options.recompress_gpu:
+            recompress = dict.fromkeys(surveys, "always")
+        draft = with_less_gpu_code(draft, surveys, wishes, recompress, stacks, run)
         return draft._replace(possible_savings=possible)
 
     drafts = for_each(drafts, run, shrunk)

@@ -20,7 +20,8 @@ _FOR_LINKING = (".h", ".hpp", ".cmake", ".pc")
 
 def without_duplicates(draft: Draft, stacks: Stacks, run: Run) -> Draft:
     """The other names become forwarders. Those serve the loader and `dlopen`, but not a linker or a symbol version."""
-    facts = draft.binaries(run)
+    # Of a split wheel, the other pieces may need symbol versions.
+    facts = {} if draft.was_split else draft.binaries(run)
     groups: dict[object, list[Binary]] = {}
     for name in stacks.changeable(facts):
         binary = Binary(name, draft.members[name].blob, facts[name], draft.members[name].digest)

@@ -1,10 +1,10 @@
 """Drops the GPU code that the wanted devices would not run, and recompresses the rest."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from wheelsmith.binary.gpu.devices import Wish, devices_with_machine_code, kept_indexes, usable_indexes, vendor_of
-from wheelsmith.binary.gpu.model import Code, Container, Vendor
+from wheelsmith.binary.gpu.model import Code, Container, Recompression, Vendor
 from wheelsmith.binary.names import plain_name
 from wheelsmith.binary.pruning import pruned
 from wheelsmith.binary.reading import known_facts, survey_of
@@ -92,14 +92,14 @@ def with_less_gpu_code(
     draft: Draft,
     surveys: Mapping[str, Survey],
     wishes: Mapping[Vendor, Wish],
-    recompress: Collection[str],
+    recompress: Mapping[str, Recompression],
     stacks: Stacks,
     run: Run,
 ) -> Draft:
     facts, old = draft.binaries(run), {name: draft.members[name].blob for name in surveys if surveys[name].gpu_sections}
 
     def prune(name: str) -> Blob:
-        return pruned(name, old[name], wishes, name in recompress, run)
+        return pruned(name, old[name], wishes, recompress.get(name, "never"), run)
 
     # Recompression uses all threads for one binary.
     one_by_one = [

@@ -16,7 +16,6 @@ from wheelsmith.steps.shrink.kernel_data import data_members
 from wheelsmith.steps.shrink.paperwork import make_part, paperwork_size, without_moved
 from wheelsmith.steps.shrink.too_large import help_for_file
 from wheelsmith.vendors.stacks import Stacks, chosen_stacks
-from wheelsmith.wheel import parts
 from wheelsmith.wheel.draft import Draft, Drafts
 from wheelsmith.wheel.name import PROJECT_NAME, WheelName, canonical
 from wheelsmith.wheel.packing import packed, with_same_content
@@ -82,7 +81,7 @@ def _movable(draft: Draft, stacks: Stacks, run: Run) -> list[str]:
 
 def _ensure_splittable(drafts: Drafts, with_libraries: Sequence[Draft], project: str) -> None:
     projects = sorted({canonical(draft.name.project) for draft in with_libraries})
-    if any(f"{draft.dist_info}/{parts.FILE}" in draft.members for draft in drafts):
+    if any(draft.was_split for draft in drafts):
         raise OptionError("it has been split already", hint="Start from the wheel that was built", flags=["--split"])
     if not projects:
         cause = "there is no Linux library to split off: extension modules stay in their wheel"
