@@ -99,7 +99,7 @@ def fuzz_elf(data):
         lambda: (new := stripped("x", file)) is file or with_debug_link("x", new, "x.debug", 0).read_all(),
         lambda: stripped("x", file) is file or debug_file_of("x", file).read_all(),
         lambda: list(symbols.defined_names(Image(file))),
-        lambda: symbols.defined_versions(Image(file)),
+        lambda: symbols.relocated_imports(Image(file)),
         lambda: prune(file),
         lambda: spelled_names(file, "lib*.so.1"),
     )

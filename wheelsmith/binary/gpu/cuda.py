@@ -1,5 +1,6 @@
 """CUDA's containers: a header, then entries that each have a header and a payload, and no offset to anything else."""
 
+from mmap import mmap
 from struct import Struct
 from typing import NamedTuple
 
@@ -80,8 +81,8 @@ def container_header(size: int) -> bytes:
     return _CONTAINER.pack(MAGICS[0], 1, _CONTAINER.size, size)
 
 
-def memory_to_recompress(data: bytes) -> int:
-    return len(data) + _Entry._make(_ENTRY.unpack_from(data)).decompressed_size
+def memory_to_recompress(reader: Reader, code: Code) -> int:
+    return len(code.span) + _Entry._make(_ENTRY.unpack(reader.read(code.span.start, _ENTRY.size))).decompressed_size
 
 
 def recompressed(data: bytes) -> bytes | None:
@@ -93,20 +94,22 @@ def recompressed(data: bytes) -> bytes | None:
     entry = _Entry._make(_ENTRY.unpack_from(data))
     payload = memoryview(data)[entry.header_size :]
     if entry.flags & _LZ4:
-        plain = bytearray(entry.decompressed_size)
+        # malloc would keep so large a block for each thread.
+        plain = mmap(-1, entry.decompressed_size or 1)
         try:
             size = cramjam.lz4.decompress_block_into(payload[: entry.compressed_size], plain, output_len=len(plain))
         except cramjam.DecompressionError:
             return None
-        if size != len(plain):
+        if size != entry.decompressed_size or not size:
             return None
         payload = memoryview(plain)
     # Streaming spares a buffer for the worst case, which is as large as the payload.
     compressor = zstandard.ZstdCompressor(_ZSTD_LEVEL).compressobj(len(payload))
-    frame = compressor.compress(payload) + compressor.flush()
-    padded = frame + bytes(-len(frame) % 8)
-    if len(padded) >= entry.size:
+    frame = compressor.compress(payload), compressor.flush()
+    size = sum(map(len, frame))
+    padding = bytes(-size % 8)
+    if size + len(padding) >= entry.size:
         return None
     flags = entry.flags & ~_LZ4 | _ZSTD
-    header = entry._replace(size=len(padded), compressed_size=len(frame), flags=flags, decompressed_size=len(payload))
-    return _ENTRY.pack(*header) + data[_ENTRY.size : entry.header_size] + padded
+    header = entry._replace(size=size + len(padding), compressed_size=size, flags=flags, decompressed_size=len(payload))
+    return b"".join([_ENTRY.pack(*header), data[_ENTRY.size : entry.header_size], *frame, padding])

@@ -67,11 +67,10 @@ def _recompressed(reader: Reader, codes: list[Code], run: Run) -> dict[Code, Sli
             run.advance(len(code.span))
 
         for code in codes:
-            data = reader.read(code.span.start, len(code.span))
-            memory = cuda.memory_to_recompress(data) + _COMPRESSOR_BYTES
+            memory = cuda.memory_to_recompress(reader, code) + _COMPRESSOR_BYTES
             while pending and memory + sum(held for _, held, _ in pending) > _MOST_IN_MEMORY:
                 write_oldest()
-            pending.append((code, memory, run.submit(cuda.recompressed, data)))
+            pending.append((code, memory, run.submit(cuda.recompressed, reader.read(code.span.start, len(code.span)))))
         while pending:
             write_oldest()
     blob = DiskFile(path)
