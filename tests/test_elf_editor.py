@@ -338,3 +338,12 @@ def test_a_string_table_that_swallows_the_dynamic_section_is_refused():
     path.write_bytes(data)
     with pytest.raises(ElfError, match="overlaps"):
         change_elf(path, needed=("libc.so.6", *"abcdefghijkl"))
+
+
+def test_an_absurd_alignment_is_refused():
+    data = bytearray(native.library("a.so", "", "-fuse-ld=lld").read_bytes())
+    elf = ELFFile(io.BytesIO(data))
+    index = max(index for index, segment in enumerate(elf.iter_segments()) if segment["p_type"] == "PT_LOAD")
+    data[elf["e_phoff"] + 56 * index + 55] = 0xCD
+    with pytest.raises(ElfError, match="aligned to"):
+        change_elf(write("a.so", bytes(data)), rpath=("$ORIGIN/" + "x" * 40,))

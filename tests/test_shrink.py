@@ -85,6 +85,7 @@ def test_a_wheel_over_the_limit_is_refused_with_what_would_help_and_no_debug_fil
     assert_refused(OptionError, "over the limit", wheelsmith.shrink, wheel, max_size="8KiB", dry_run=True)
     assert_refused(OptionError, "over the limit", wheelsmith.bundle, wheel, max_size="100", debug_dir="symbols")
     assert not Path("symbols").exists()
+    assert cli("shrink", "--debug-dir", "", wheel).returncode == 2
     assert checked_shrink(wheel, max_size="8KiB", strip=True).size <= 8192
 
 

@@ -176,8 +176,13 @@ def test_a_device_with_no_code_is_refused_and_a_binary_with_none_is_named(entrie
     wheel = make_wheel("dist", files)
     assert_refused(OptionError, "no code for sm_75; there is sm_80, sm_90", wheelsmith.shrink, wheel, gpu="sm_75")
     assert_refused(OptionError, "no code for gfx942", wheelsmith.shrink, wheel, gpu="sm_90,gfx942")
-    assert_refused(OptionError, "not a GPU device", wheelsmith.shrink, wheel, gpu="hopper")
+    assert_refused(OptionError, "not a GPU device", wheelsmith.shrink, wheel, gpu="sm_900")
     assert checked_shrink(wheel, gpu="9.0+PTX").warnings == ("`demo/sm_80.so` has no code for sm_90",)
+
+
+def test_a_device_with_only_ptx_is_named(entries):
+    result = checked_shrink(wheel_with([container(entries["size"].values())]), gpu="sm_90,sm_100")
+    assert [warning.partition(",")[0] for warning in result.warnings] == ["there is only PTX for sm_100"]
 
 
 def test_nvidias_files_are_never_changed(entries):

@@ -100,7 +100,25 @@ def test_a_later_call_may_not_change_a_part_that_an_earlier_wheel_needs():
     split(release(pythons=["cp38"]))
     split(release(pythons=["cp39"]))
     options = {"split": "demo-libs", "max_size": str(LIMIT), "wheel_dir": "wheelhouse"}
-    assert_refused(OptionError, "needs the part", wheelsmith.bundle, release(pythons=["cp310"], value=1), **options)
+    assert_refused(
+        OptionError, "from an earlier call", wheelsmith.bundle, release(pythons=["cp310"], value=1), **options
+    )
+
+
+def test_parts_from_different_calls_do_not_pass_for_each_other():
+    def split_alone(python, glibc, **options):
+        files = {f"demo/lib{python}.so": library(f"lib{python}.so")}
+        wheel = make_wheel("dist", files, tag=f"{python}-{python}-manylinux_2_{glibc}_x86_64")
+        return wheelsmith.shrink(wheel, split="demo-libs", **options)
+
+    first = split_alone("cp310", 17)
+    with pytest.raises(OptionError, match="from an earlier call"):
+        split_alone("cp312", 28)
+    for glibc in (28, 17):
+        (part,) = split_alone("cp312", glibc, wheel_dir=str(glibc)).extra_wheels
+        moved = part.rename(first.path.with_name(part.name))
+        assert finding_codes(first.path) == ["missing-part"]
+        moved.unlink()
 
 
 def test_a_library_that_differs_between_the_wheels_stays_in_them():
@@ -123,11 +141,11 @@ def test_check_judges_a_wheel_with_its_parts():
     assert finding_codes(result.path, require_symbol="liblow*=low") == []
     assert finding_codes(result.path, forbid_symbol="liblow*=low") == ["forbidden-symbol"]
     wheelsmith.edit(second, remove="liblow*", remove_input=True)
-    assert finding_codes(result.path) == ["missing-library"]
+    assert finding_codes(result.path) == ["missing-library", "missing-part"]
     moved = write(f"elsewhere/{first.name}", first.read_bytes())
     first.unlink()
     assert finding_codes(result.path) == ["missing-part"]
-    assert finding_codes(result.path, provided_by=str(moved)) == ["missing-library"]
+    assert finding_codes(result.path, provided_by=str(moved)) == ["missing-library", "missing-part"]
 
 
 def test_check_finds_a_part_that_does_not_install_where_its_wheel_does():
@@ -138,9 +156,9 @@ def test_check_finds_a_part_that_does_not_install_where_its_wheel_does():
     assert any("does not install there" in finding.message for finding in wheelsmith.check(older).findings)
 
 
-def test_a_set_stays_whole_when_its_version_changes():
+def test_a_set_stays_whole_when_its_name_and_version_change():
     (result,) = split(release(pythons=[OWN_PYTHON]))
-    retagged = wheelsmith.retag([result.path, *result.extra_wheels], version="1.1", wheel_dir="new")
+    retagged = wheelsmith.retag([result.path, *result.extra_wheels], name="nightly", version="1.1", wheel_dir="new")
     assert [report.findings for report in wheelsmith.check([one.path for one in retagged])] == [()] * 3
     assert remove_build_and_install(*retagged, options=["--no-index"]).call() == 42
 

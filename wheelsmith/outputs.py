@@ -8,9 +8,11 @@ from wheelsmith.blob import Blob
 from wheelsmith.errors import OptionError, WheelsmithError, failing_as
 from wheelsmith.options.commands import SizeOptions, WriteOptions
 from wheelsmith.options.sizes import parse_size
+from wheelsmith.platforms.markers import machines_of
 from wheelsmith.run import Run
 from wheelsmith.wheel.draft import Drafts
 from wheelsmith.wheel.name import WheelName, canonical, parse_filename
+from wheelsmith.wheel.parts import content_of
 from wheelsmith.wheel.reader import open_wheel
 from wheelsmith.wheel.staging import Staging, same_file
 from wheelsmith.wheel.writer import WheelWriter
@@ -65,22 +67,28 @@ def _ensure_distinct(drafts: Drafts, inputs: Sequence[Path], options: WriteOptio
 
 
 def _ensure_not_in_use(part: Path, written: Path, drafts: Drafts) -> None:
-    """An earlier call may have written a wheel for another Python, with a part of this name that has other files."""
+    """An earlier call may have left a part of this project, with other files, and wheels that need it."""
     releases = {(canonical(draft.name.project), draft.name.version) for draft in drafts if draft.parts}
     ours, new = {draft.name.filename for draft in drafts}, parse_filename(part.name)
-    for path in sorted(part.parent.glob("*.whl")) if part.exists() and new else ():
-        name = parse_filename(path.name)
-        is_sibling = name and (canonical(name.project), name.version) in releases and path.name not in ours
-        if is_sibling and name and new and name.tags.platform & new.tags.platform and _files(part) != _files(written):
+    assert new
+    names = {path: parse_filename(path.name) for path in sorted(part.parent.glob("*.whl"))}
+    earlier = {
+        path: (canonical(name.project), name.version)
+        for path, name in names.items()
+        if name and machines_of(name.tags) & machines_of(new.tags)
+    }
+    has_user = any(release in releases and path.name not in ours for path, release in earlier.items())
+    for path in (path for path, release in earlier.items() if release == (canonical(new.project), new.version)):
+        if (has_user or path != part) and _content(path) != _content(written):
             raise OptionError(
-                f"`{path.name}` needs the part that is there, and this one has other libraries",
-                hint="Split all the wheels of a release in one call",
+                f"`{path}` is a part from an earlier call, and has other libraries",
+                hint="Split all the wheels of a release in one call, into an empty folder",
             )
 
 
-def _files(wheel: Path) -> dict[str, int]:
+def _content(wheel: Path) -> dict[str, int]:
     with suppress(WheelsmithError):
-        return {name: entry.crc for name, entry in open_wheel(wheel).entries.items() if ".dist-info/" not in name}
+        return content_of(open_wheel(wheel))
     return {}
 
 

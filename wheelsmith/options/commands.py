@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelsmith.options.kinds import LABEL, NUMBER, PATH, PATHS, SECONDS, SWITCH, TEXT, TEXTS, option
+from wheelsmith.options.kinds import LABEL, NAMED_PATH, NUMBER, PATH, PATHS, SECONDS, SWITCH, TEXT, TEXTS, option
 
 # The headings of `--help`, in its order.
 GROUPS = (
@@ -138,7 +138,7 @@ class SizeOptions(WriteOptions):
     drop_ptx: bool = option(SWITCH, SIZE, "Drop PTX where machine code serves. Newer GPUs then no longer work.")
     recompress_gpu: bool = option(SWITCH, SIZE, "Compress all CUDA code with zstd, which needs driver R550.")
     strip: bool = option(SWITCH, SIZE, "Drop the binaries' debug sections and symbol tables.")
-    debug_dir: Path | None = option(PATH, SIZE, "Strip, and keep the debug information here for gdb.", "DIR")
+    debug_dir: Path | None = option(NAMED_PATH, SIZE, "Strip, and keep the debug information here for gdb.", "DIR")
     repack: bool = option(SWITCH, SIZE, "Deflate every member again, more strongly. It takes long.")
     split: str | None = option(TEXT, SIZE, "Move the libraries into wheels of the projects NAME, NAME-2...", "NAME")
     max_size: str | None = option(LABEL, SIZE, "No output may be larger than this, such as 100MiB.", "SIZE")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from wheelsmith.errors import ConfigError, UsageError, WheelsmithError, did_you_mean
 from wheelsmith.options.commands import COMMANDS, CommonOptions
-from wheelsmith.options.kinds import PATH, PATHS, Option, declared, names_a_wheel
+from wheelsmith.options.kinds import NAMED_PATH, PATH, PATHS, Option, declared, names_a_wheel
 from wheelsmith.options.toml_file import read_toml
 
 Options = TypeVar("Options", bound=CommonOptions)
@@ -106,7 +106,7 @@ def _anchored(option: Option, value: Any, folder: Path) -> Any:
     if option.name == "ldpaths":
         return ":".join(str(folder / entry) for entry in value.split(":") if entry)
     is_path = (
-        option.kind in (PATH, PATHS)
+        option.kind in (NAMED_PATH, PATH, PATHS)
         or option.name == "add"
         or (option.name in ("include", "python") and "/" in value)
         or (option.name == "find_links" and "://" not in value)

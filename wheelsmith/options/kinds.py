@@ -22,6 +22,13 @@ def as_path(given: Any) -> Path:
     return Path(os.path.expanduser(_as_text(given)))  # noqa: PTH111 (Path's own raises for `~nobody`)
 
 
+def _as_named_path(given: Any) -> Path:
+    """An unset shell variable must not stand for the current folder."""
+    if given == "":
+        raise ValueError
+    return as_path(given)
+
+
 def names_a_wheel(text: str) -> bool:
     """For an option that takes a wheel or a distribution's name: whether the text is a path."""
     return "/" in text or "\\" in text or text.lower().endswith(".whl")
@@ -65,6 +72,7 @@ SECONDS = Kind("a number of seconds above 0", _as_seconds)
 TEXT = Kind("text in quotes", _as_text)
 LABEL = Kind("text in quotes", _as_label)
 PATH = Kind("a path", as_path)
+NAMED_PATH = Kind("a path", _as_named_path)
 TEXTS = Kind("text or a list of texts", _as_text, default=(), repeats=True)
 PATHS = Kind("a path or a list of paths", as_path, default=(), repeats=True)
 

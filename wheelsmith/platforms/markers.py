@@ -55,3 +55,11 @@ def cannot_be_evaluated(requirement: Requirement) -> bool:
 def python_minors(tags: Tags) -> set[int]:
     """The minor versions of Python 3 that the ABI tags name. There are none if any will do."""
     return {int(found[1]) for abi in tags.abi if (found := re.match(r"cp3([0-9]{1,2})", abi))}
+
+
+def machines_of(tags: Tags) -> frozenset[tuple[str, bool]]:
+    """Each system's name or, for Linux, the processor; and whether it has musl."""
+    claims = {tag: parse_linux_tag(tag) for tag in tags.platform}
+    return frozenset(
+        (one.architecture, one.libc == "musl") if one else (tag.partition("_")[0], False) for tag, one in claims.items()
+    )

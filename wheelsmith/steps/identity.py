@@ -27,7 +27,9 @@ def rename(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts:
             abi=changed_tags(old.tags.abi, options.abi_tag, "--abi-tag"),
         )
         version, build = _new_version(old.version, nightly, options), _new_build(old.build, options.build)
-        new = WheelName(options.name or old.project, version, build, tags)
+        # A part keeps its name, by which the main wheel requires it.
+        project = options.name if options.name and not draft.is_part else old.project
+        new = WheelName(project, version, build, tags)
         if new.project != old.project:
             metadata = metadata.with_values("Name", [new.project])
         if str(new.version) != str(old.version):

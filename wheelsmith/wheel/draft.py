@@ -13,7 +13,7 @@ from wheelsmith.run import Run
 from wheelsmith.wheel import parts
 from wheelsmith.wheel.headers import Headers
 from wheelsmith.wheel.mending import mended
-from wheelsmith.wheel.name import WheelName
+from wheelsmith.wheel.name import WheelName, canonical
 from wheelsmith.wheel.record import SIGNATURES
 from wheelsmith.wheel.sbom import Provenance
 from wheelsmith.wheel.scan import Scan
@@ -84,6 +84,12 @@ class Draft(NamedTuple):
     def was_split(self) -> bool:
         """Whether it is a split wheel, or one of its parts."""
         return f"{self.dist_info}/{parts.FILE}" in self.members
+
+    @property
+    def is_part(self) -> bool:
+        note = self.members.get(f"{self.dist_info}/{parts.FILE}")
+        split = parts.read_split(note.blob if note else None)
+        return split is not None and canonical(self.name.project) in split.parts
 
     def binaries(self, run: Run) -> dict[str, Facts]:
         """The facts of each binary, by member, as its bytes are now."""

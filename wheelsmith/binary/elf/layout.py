@@ -134,6 +134,8 @@ class Layout:
     def _add_segment(self, relocate_headers: bool) -> Segment:
         """Start a segment above the others, and return it while it is still empty."""
         image, output, page = self._image, self._output, self._image.largest_page
+        if page > _LARGEST_HOLE:
+            raise ElfError(f"its segments are aligned to {page:,} bytes")
         address = align_up(max(load.vaddr + load.memsz for load in image.loads), page)
         if relocate_headers:
             # GNU strip extends such a segment downwards, by up to a page.

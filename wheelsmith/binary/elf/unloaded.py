@@ -80,5 +80,5 @@ def refuse_payload(image: Image) -> None:
             raise ElfError(
                 f"it ends in {image.reader.size - explained:,} bytes that are no part of the ELF file, "
                 "and that an edit would move or drop",
-                hint="Strip it, and give it the right RPATH and NEEDED entries, before the payload is appended",
+                hint="Make this change in the build, before the payload is appended",
             )

@@ -29,6 +29,7 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list
     for path, wheel in wheels.items():
         with _reporting(path, found[path]):
             found[path] += together.findings(wheel)
+            found[path] += split.findings(wheel, together)
             found[path] += _findings(wheel, together.installed_with(wheel), options, asked, run)
     return [verdicts.report(path, found[path]) for path in paths]
 
@@ -53,7 +54,6 @@ def _findings(
     scan = _scan(wheel, options, run)
     parts = split.parts_among(wheel, siblings)
     whole = None if parts is None else split.joined(scan, [_scan(part, options, run) for part in parts])
-    yield from split.findings(wheel, siblings)
     yield from archive.findings(scan)
     yield from modules.findings(scan)
     if options.pypi:

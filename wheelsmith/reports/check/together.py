@@ -6,8 +6,7 @@ from operator import and_
 
 from packaging.requirements import Requirement
 
-from wheelsmith.platforms.linux.tags import parse_linux_tag
-from wheelsmith.platforms.markers import may_hold, python_minors, unconditional
+from wheelsmith.platforms.markers import machines_of, may_hold, python_minors, unconditional
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.results import Finding
 from wheelsmith.wheel import requirements
@@ -34,6 +33,15 @@ class WheelSet:
                     brought[canonical(requirement.name)] = max(fitting, key=lambda other: other.name.version)
                     waiting.append(brought[canonical(requirement.name)])
         return waiting[1:]
+
+    def rivals_of(self, wheel: Wheel) -> list[Wheel]:
+        """The others of its project and version that an installer could take in its place."""
+        namesakes = (one for one in self._by_project[canonical(wheel.name.project)] if one is not wheel)
+        return [
+            one
+            for one in namesakes
+            if one.name.version == wheel.name.version and _may_meet(one.name.tags, wheel.name.tags)
+        ]
 
     def findings(self, wheel: Wheel) -> Iterator[Finding]:
         yield from self._unmet(wheel)
@@ -81,19 +89,11 @@ def _lines(wheel: Wheel) -> list[str]:
 def _may_meet(one: Tags, other: Tags) -> bool:
     """Whether two wheels could be for the same machine and Python."""
     pythons, others = python_minors(one), python_minors(other)
-    machines = _machines(one), _machines(other)
+    machines = machines_of(one), machines_of(other)
     is_for_any = "any" in one.platform | other.platform
     return (is_for_any or not machines[0].isdisjoint(machines[1])) and bool(
         pythons & others or not (pythons and others)
     )
-
-
-def _machines(tags: Tags) -> set[tuple[str, bool]]:
-    """Each system's name or, for Linux, the processor; and whether it has musl."""
-    claims = {tag: parse_linux_tag(tag) for tag in tags.platform}
-    return {
-        (one.architecture, one.libc == "musl") if one else (tag.partition("_")[0], False) for tag, one in claims.items()
-    }
 
 
 def _contradictions(wheel: Wheel) -> Iterator[Finding]:

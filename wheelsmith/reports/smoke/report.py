@@ -71,7 +71,7 @@ def _runnable(
     for wheel in (wheel for wheel in fitting if not main_of(wheel)):
         siblings = together.installed_with(wheel)
         # An installer would look for a missing part on the index, where its name may be a stranger's.
-        if missing := next(missing_parts(wheel, siblings), None):
+        if missing := next(missing_parts(wheel, together), None):
             refusals.append((wheel, missing))
         else:
             runnable |= {one.file.path: one for one in (wheel, *filter(main_of, siblings))}

@@ -23,7 +23,7 @@ from wheelsmith.wheel.draft import Draft, Drafts, for_each
 from wheelsmith.zip.estimate import packed_size
 
 # As nvcc, CMake and `TORCH_CUDA_ARCH_LIST` write them. A device runs its own `a` and `f` code too.
-_NVIDIA_DEVICE = re.compile(r"(?:sm_?)?([1-9][0-9]?)\.?([0-9])[af]?(?:\+ptx|-real)?")
+_NVIDIA_DEVICE = re.compile(r"(?:sm_?)?(1[0-9]|[1-9])\.?([0-9])[af]?(?:\+ptx|-real)?")
 _WORTH_SAYING = MIB
 _VENDORS: dict[Vendor, str] = {"nvidia": "NVIDIA", "amd": "AMD"}
 
@@ -55,7 +55,7 @@ def ensure_devices_are_served(drafts: Drafts, devices: Sequence[str], stacks: St
             # That a vendor's library runs on a device says nothing of the project's own kernels.
             containers = own or _containers(surveys.values(), vendor_of(device))
             data = data_members(draft, names, stacks, run).values() if vendor_of(device) == "amd" and not own else ()
-            if any(_runs(container, device) for container in containers) or any(serves(one, device) for one in data):
+            if any(_usable(container, device) for container in containers) or any(serves(one, device) for one in data):
                 served.add(device)
             elif containers:
                 targets = summed([{code.target: 0 for one in containers for code in one.codes if code.target}])
@@ -72,8 +72,9 @@ def _containers(surveys: Iterable[Survey], vendor: Vendor) -> list[Container]:
     return [one for survey in surveys for one in survey.containers(vendor) if any(code.target for code in one.codes)]
 
 
-def _runs(container: Container, device: str) -> bool:
-    return next(usable_indexes([code.target for code in container.codes], device), None) is not None
+def _usable(container: Container, device: str) -> list[str]:
+    targets = [code.target or "" for code in container.codes]
+    return [targets[index] for index in usable_indexes(targets, device)]
 
 
 def wishes_for(surveys: Mapping[str, Survey], devices: Sequence[str], drop_ptx: bool) -> dict[Vendor, Wish]:
@@ -169,6 +170,10 @@ def _warnings(surveys: Mapping[str, Survey], wishes: Mapping[Vendor, Wish]) -> I
             yield f"`{name}` has GPU code in a form that is not understood, which is left as it is"
         for vendor, wish in wishes.items():
             containers = _containers([survey], vendor)
-            lacking = [device for device in wish.devices if not any(_runs(one, device) for one in containers)]
+            lacking = [device for device in wish.devices if not any(_usable(one, device) for one in containers)]
             if containers and lacking and not wish.all_machine_code:
                 yield f"`{name}` has no code for {', '.join(lacking)}"
+    containers, nvidia = _containers(surveys.values(), "nvidia"), wishes.get("nvidia")
+    for device in nvidia.devices if nvidia and containers else ():
+        if not any(target.startswith("sm_") for one in containers for target in _usable(one, device)):
+            yield f"there is only PTX for {device}, which the driver must compile on each user's machine"

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 from urllib.parse import unquote
 
+from wheelsmith.binary.names import is_library_name
 from wheelsmith.blob import Memory
 from wheelsmith.limits import KIB
 from wheelsmith.results import Change
@@ -13,6 +14,7 @@ from wheelsmith.wheel.headers import Headers
 from wheelsmith.wheel.name import WheelName, canonical
 from wheelsmith.wheel.reader import read_text
 from wheelsmith.wheel.requirements import FIELD
+from wheelsmith.wheel.scheme import site_path
 
 # What holds for a part as it does for the main wheel, in lower case.
 _INHERITED = (
@@ -34,14 +36,16 @@ def make_part(main: Draft, moved: Collection[str], names: Sequence[WheelName], i
         metadata = metadata.added(FIELD, f"{names[index - 1].project}=={name.version}")
     members = {member: main.members[member] for member in (*moved, *_licences(main))}
     part = Draft(main.source, name, metadata, main.wheel_file, members, main.dist_info, main.data_dirs)
-    return _with_paperwork_for(part, main, names)
+    return _with_paperwork_for(part, main, names, ())
 
 
 def without_moved(draft: Draft, moved: Collection[str], names: Sequence[WheelName]) -> Draft:
     metadata = draft.metadata
     for name in names:
         metadata = metadata.added(FIELD, f"{name.project}=={name.version}")
-    main = _with_paperwork_for(draft.without(*moved)._replace(metadata=metadata, parts=tuple(names)), draft, names)
+    libraries = [path for name in moved if is_library_name(name) and (path := site_path(name))]
+    main = draft.without(*moved)._replace(metadata=metadata, parts=tuple(names))
+    main = _with_paperwork_for(main, draft, names, libraries)
     projects = ", ".join(name.project for name in names)
     return main.with_changes(Change(name, "moved to", None, "a part") for name in moved).with_hints(
         [
@@ -79,7 +83,7 @@ def _licences(draft: Draft) -> list[str]:
     ]
 
 
-def _with_paperwork_for(draft: Draft, whole: Draft, names: Sequence[WheelName]) -> Draft:
+def _with_paperwork_for(draft: Draft, whole: Draft, names: Sequence[WheelName], libraries: Sequence[str]) -> Draft:
     """Keep, of the SBOM and the copies' licences of the `whole` wheel, what is about the draft's own members."""
     own, path = f"{whole.dist_info}/", f"{whole.dist_info}/{sbom.OWN_SBOM}"
     listed = sbom.components_of(read_text(path, whole.members[path].blob)) if path in whole.members else []
@@ -87,7 +91,9 @@ def _with_paperwork_for(draft: Draft, whole: Draft, names: Sequence[WheelName]) 
     gone = set(map(_package, listed)) - set(map(_package, held))
     folders = tuple(f"{own}{_BUNDLED}{package}/" for package in gone)
     draft = draft.without(path, *(name for name in draft.members if name.startswith(folders)))
-    note = parts.Split(canonical(whole.name.project), tuple(canonical(name.project) for name in names))
+    note = parts.Split(
+        canonical(whole.name.project), tuple(canonical(name.project) for name in names), tuple(libraries)
+    )
     texts = {own + parts.FILE: note.to_bytes()} | ({path: sbom.build_sbom(draft.name, held)} if held else {})
     return draft.with_members({name: Member(Memory(text)) for name, text in texts.items()})
 

@@ -10,6 +10,7 @@ from wheelsmith.options.commands import SizeOptions
 from wheelsmith.options.sizes import format_size, parse_size
 from wheelsmith.platforms.linux.libc import is_python_api
 from wheelsmith.platforms.linux.tags import parse_linux_tag
+from wheelsmith.platforms.markers import machines_of
 from wheelsmith.run import Run
 from wheelsmith.steps.release import with_shared_requirements
 from wheelsmith.steps.shrink.kernel_data import data_members
@@ -36,8 +37,7 @@ def split_all(drafts: Drafts, project: str, options: SizeOptions, run: Run) -> D
     groups: dict[object, list[int]] = {}
     for index in (index for index, names in enumerate(movable) if names):
         name = drafts[index].name
-        machines = {(tag.architecture, tag.libc == "musl") for tag in map(parse_linux_tag, name.tags.platform) if tag}
-        groups.setdefault((name.version, name.build, frozenset(machines)), []).append(index)
+        groups.setdefault((name.version, name.build, machines_of(name.tags)), []).append(index)
     _ensure_splittable(drafts, [drafts[index] for group in groups.values() for index in group], project)
     mains, new_parts = list(drafts), []
     for group in groups.values():
@@ -46,9 +46,8 @@ def split_all(drafts: Drafts, project: str, options: SizeOptions, run: Run) -> D
             name for name in movable[group[0]] if all(_is_same(name, first, drafts[other], run) for other in group[1:])
         ]
         if not names:
-            raise OptionError(
-                "the wheels have no library in common, so there is nothing to split off", flags=["--split"]
-            )
+            hint = "Build them against the same libraries, or split each in a call of its own under another name"
+            raise OptionError("the wheels have no library in common to split off", hint=hint, flags=["--split"])
         if limit:
             unpacked = [name for name in names if not is_copyable(first.members[name].blob)]
             first = with_same_content(

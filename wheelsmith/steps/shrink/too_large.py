@@ -15,11 +15,11 @@ from wheelsmith.wheel.draft import Draft
 from wheelsmith.zip.estimate import packed_size
 
 _MOST_NAMED = 3
-_ASK = "Or ask the index for a higher limit"
+_ASK = "The index may grant a higher limit"
 
 
 def too_large(draft: Draft, size: int, limit: int, options: SizeOptions, run: Run) -> OptionError:
-    largest = nlargest(_MOST_NAMED, draft.members, key=lambda name: draft.members[name].blob.size)
+    largest = nlargest(_MOST_NAMED, draft.members, key=lambda name: packed_size(draft.members[name].blob))
     listed = ", ".join(f"`{name}` ({format_size(packed_size(draft.members[name].blob))})" for name in largest)
     split = "Only libraries that all the wheels share are split off" if options.split else SPLIT_ADVICE
     return OptionError(
@@ -34,7 +34,7 @@ def help_for_file(name: str, draft: Draft, stacks: Stacks, run: Run) -> str:
     """A hint for one file that no part can hold."""
     if stacks.is_unmodified(plain_name(name)):
         return f"It may not be changed, but `bundle --mode link` leaves it to the vendor's own wheel. {_ASK}"
-    return f"{_savings(draft, [name], stacks, run)}`--repack` saves a few percent. {_ASK}"
+    return f"{_savings(draft, [name], stacks, run)}{_ASK}"
 
 
 def _savings(draft: Draft, names: Iterable[str], stacks: Stacks, run: Run) -> str:
