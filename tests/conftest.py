@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fixtures import cuda, native, vendor
+from fixtures import cuda, native, vendor, windows
 from fixtures.wheels import make_wheel
 from tests.support import need
 
@@ -23,6 +23,8 @@ _HOST_VARIABLES = (
     "ONEAPI",
     "MKL",
     "LD_LIBRARY_PATH",
+    "DYLD_",
+    "MACOSX_",
     "SOURCE_DATE_EPOCH",
     "VIRTUAL_ENV",
 )
@@ -76,3 +78,10 @@ def toolkit(tmp_path_factory):
     """NVIDIA's real nvcc and cuobjdump."""
     need("g++")
     return cuda.Toolkit(tmp_path_factory.mktemp("toolkit"))
+
+
+@pytest.fixture(scope="session")
+def wine():
+    """A real Windows Python."""
+    need("wine", "micromamba", windows.CLANG, "lld-link")
+    return windows.Wine()

@@ -2,6 +2,7 @@
 
 from wheelsmith.api import bundle, check, diff, edit, inspect, retag, shrink, smoke
 from wheelsmith.errors import (
+    BinaryError,
     ConfigError,
     ElfError,
     FileError,
@@ -33,6 +34,7 @@ from wheelsmith.results import (
 )
 
 __all__ = [
+    "BinaryError",
     "BinaryInfo",
     "Change",
     "CheckReport",

@@ -40,8 +40,12 @@ class InvalidWheelError(WheelsmithError):
     """An input is damaged, or is no wheel."""
 
 
-class ElfError(WheelsmithError):
-    """An ELF file is damaged, or cannot be edited safely."""
+class BinaryError(WheelsmithError):
+    """A shared library or a program is damaged, or cannot be edited safely."""
+
+
+class ElfError(BinaryError):
+    """The same, of an ELF file."""
 
 
 class LimitError(WheelsmithError):

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelsmith.binary.names import file_name_of, may_be_library
+from wheelsmith.binary.names import file_name_of, folded, is_windows_name, may_be_library
 from wheelsmith.blob import Blob, DiskFile
 from wheelsmith.errors import failing_as
 from wheelsmith.wheel.reader import Wheel, open_wheel
@@ -58,7 +58,7 @@ class Place(ABC):
 
     @abstractmethod
     def names(self) -> list[str]:
-        """The file names that may be libraries."""
+        """The file names that may be libraries, as a loader compares them."""
 
     @abstractmethod
     def lookup(self, name: str) -> list["Candidate"]:
@@ -66,7 +66,7 @@ class Place(ABC):
 
 
 class Candidate(NamedTuple):
-    """A file that has the name sought: a path on disk, or a member of the place's wheel."""
+    """A file that has the name sought: a path on disk with `/` between its parts, or a member of the place's wheel."""
 
     place: Place
     path: str
@@ -76,7 +76,7 @@ class Candidate(NamedTuple):
 
     @property
     def real_path(self) -> str:
-        return self.path if self.place.wheel else str(follow_links(Path(self.path), self.place.sysroot))
+        return self.path if self.place.wheel else follow_links(Path(self.path), self.place.sysroot).as_posix()
 
     def blob(self) -> Blob:
         return self.place.wheel.entries[self.path] if self.place.wheel else DiskFile(Path(self.real_path))
@@ -108,7 +108,7 @@ class Candidate(NamedTuple):
         for start in (self.real_path, self.path):
             top = Path(os.path.normpath(Path(start).parent / relative))
             if files := list(_walk(top, frozenset())):
-                return {path.relative_to(top).as_posix(): Candidate(self.place, str(path)) for path in files}
+                return {path.relative_to(top).as_posix(): Candidate(self.place, path.as_posix()) for path in files}
         return {}
 
 
@@ -153,13 +153,18 @@ class Folder(Place):
         self.root, self.sysroot, self.vendor = root, sysroot, vendor
 
     def names(self) -> list[str]:
+        return sorted(self._spellings)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
         try:
-            return sorted(entry.name for entry in self.path.iterdir())
+            return {folded(name): name for name in sorted(entry.name for entry in self.path.iterdir())}
         except OSError:
-            return []
+            return {}
 
     def lookup(self, name: str) -> list[Candidate]:
-        path = os.path.join(self.path, name)  # noqa: PTH118 (called for each name in each folder)
+        name = self._spellings.get(folded(name), name) if is_windows_name(name) else name
+        path = os.path.join(self.path, name).replace(os.sep, "/")  # noqa: PTH118 (called for each name in each folder)
         return [Candidate(self, path)] if os.path.lexists(path) else []
 
 
@@ -174,19 +179,19 @@ class Indexed(Place):
         index: dict[str, list[Candidate]] = {}
         for path in self._paths():
             if may_be_library(name := file_name_of(path)):
-                index.setdefault(name, []).append(Candidate(self, path))
+                index.setdefault(folded(name), []).append(Candidate(self, path))
         return index
 
     def names(self) -> list[str]:
         return sorted(self._index)
 
     def lookup(self, name: str) -> list[Candidate]:
-        return self._index.get(name, [])
+        return self._index.get(folded(name), [])
 
 
 def tree_at(path: Path) -> Place:
     """A folder given with `--from`, with all below it."""
-    return Indexed(Found.GIVEN, f"{path}/**", lambda: map(str, _walk(path, frozenset({STUBS}))), path)
+    return Indexed(Found.GIVEN, f"{path}/**", lambda: map(Path.as_posix, _walk(path, frozenset({STUBS}))), path)
 
 
 class WheelPlace(Indexed):

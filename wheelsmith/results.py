@@ -125,6 +125,9 @@ class BinaryInfo:
     gpu_targets: tuple[GpuTarget, ...]
     build_id: str | None = None
     lowest_driver: int | None = None
+    format: str = "ELF"
+    signature: str | None = None
+    lowest_macos: str | None = None
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,7 @@ class SizeShare:
 
 @dataclass(frozen=True)
 class Inspection:
-    """What `inspect` found in a wheel or in one ELF file."""
+    """What `inspect` found in a wheel or in one binary."""
 
     path: Path
     name: str | None

@@ -5,17 +5,30 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 Libc = Literal["glibc", "musl"]
+# Each system has one format: ELF, PE and Mach-O.
+System = Literal["linux", "windows", "macos"]
+Signature = Literal["ad hoc", "certificate"]
+# The architecture of a Mach-O file that has a slice for each of two processors.
+UNIVERSAL, UNIVERSAL_SLICES = "universal2", ("x86_64", "arm64")
 
 
 class Platform(NamedTuple):
-    """The machines that binaries are built for. `libc` is None if none of them tells."""
+    """The machines that binaries are built for. `libc` is None if none of them tells, or if it is not Linux."""
 
     architecture: str
     libc: Libc | None
+    system: System = "linux"
+
+    @property
+    def processors(self) -> tuple[str, ...]:
+        return UNIVERSAL_SLICES if self.architecture == UNIVERSAL else (self.architecture,)
 
 
 class Linkage(NamedTuple):
-    """The names by which the loader connects a binary to others. A search path is None if the file has no such tag."""
+    """The names by which the loader connects a binary to others. A search path is None if the file has no such tag.
+
+    In Mach-O, `soname` is the install name and `rpath` the LC_RPATHs. PE has only `needed`, here in lower case.
+    """
 
     soname: str | None
     needed: tuple[str, ...]
@@ -36,21 +49,25 @@ class VersionNeed(NamedTuple):
     symbols: tuple[str, ...]
 
 
-class Imports(NamedTuple):
-    """The symbols that a binary takes from others. Weak ones are left out, except to name who asks for a version."""
-
-    versioned: tuple[VersionNeed, ...]
-    unversioned: tuple[str, ...]
-
-
 class Symbol(NamedTuple):
-    """A reference to a symbol, at a version or at none."""
+    """A reference to a symbol, at a version or at none. In Mach-O, the slice's processor stands for the version."""
 
     name: str
     version: str | None = None
 
     def __str__(self) -> str:
         return "@".join(filter(None, self))
+
+
+class Imports(NamedTuple):
+    """The symbols that a binary takes from others. Weak ones are left out, except to name who asks for a version.
+
+    PE and Mach-O also say which library each must come from: `by_library`.
+    """
+
+    versioned: tuple[VersionNeed, ...]
+    unversioned: tuple[str, ...]
+    by_library: tuple[tuple[str, tuple[Symbol, ...]], ...] = ()
 
 
 # The references that somebody makes, by their name.
@@ -76,41 +93,68 @@ class Fault(Enum):
     TABLE = "points at a table that no segment holds"
     INTERPRETER = "has no valid path for its interpreter"
     STATIC_PATH = "is statically linked and has a search path, so it crashes at start"
+    DUPLICATE_RPATH = "has the same LC_RPATH twice"
+    DUPLICATE_LIBRARY = "names the same library twice"
+    INSTALL_NAME = "is a dylib with no install name, or a bundle with one"
+    UNSIGNED = "has no code signature, which arm64 demands"
+    STALE_SIGNATURE = "has a code signature that does not match its content"
 
 
 class Facts(NamedTuple):
-    """All that the resolver and the platform tags need to know about a binary. No loader links a static one.
-
-    `largest_page` is the largest page size of a kernel that can map it. The loader takes its symbols from its
-    `filtees`, and from its `auxiliaries` if they are there.
-    """
+    """All that the resolver and the platform tags need to know about a binary. No loader links a static one."""
 
     architecture: str
     is_static: bool
     is_library: bool
-    interpreter: str | None
     linkage: Linkage
     imports: Imports
-    executable_stack: bool
-    faults: tuple[Fault, ...]
-    packed_relocations: bool
-    isa_level: int
-    largest_page: int
-    filtees: tuple[str, ...]
-    auxiliaries: tuple[str, ...]
+    faults: tuple[Fault, ...] = ()
+    system: System = "linux"
+    signature: Signature | None = None
+
+    # ELF. `largest_page` is the largest page size of a kernel that can map it. The loader takes its symbols from its
+    # `filtees`, and from its `auxiliaries` if they are there.
+    interpreter: str | None = None
+    executable_stack: bool = False
+    packed_relocations: bool = False
+    isa_level: int = 1
+    largest_page: int = 0
+    filtees: tuple[str, ...] = ()
+    auxiliaries: tuple[str, ...] = ()
+
+    # PE. Of the needed names, the `delayed` are loaded at the first call, and some of its exports are `forwarded` to
+    # others. It `restricts_search` if its DependentLoadFlags keep the loader from the folders that Python adds.
+    delayed: tuple[str, ...] = ()
+    forwarded: tuple[str, ...] = ()
+    restricts_search: bool = False
+    linker_version: tuple[int, int] = (0, 0)
+
+    # Mach-O. Of the needed names, the `weak` may be absent, and it offers the symbols of the `reexported` as its own.
+    # Its load commands can grow by `header_room` bytes. A fat file has the facts of its `slices`, and their sum.
+    weak: tuple[str, ...] = ()
+    reexported: tuple[str, ...] = ()
+    lowest_macos: tuple[int, int] = (0, 0)
+    header_room: int = 0
+    slices: "tuple[Facts, ...]" = ()
+
+    def by_processor(self) -> "dict[str, Facts]":
+        return {one.architecture: one for one in self.slices or [self]}
 
 
 class Edit(NamedTuple):
     """A change to a binary: the linkage that it is to have, and the needed names whose symbol versions must follow.
 
     `unshare` turns the symbols that the loader makes one across all libraries (STB_GNU_UNIQUE) into ordinary ones.
+    `free_search` clears a DLL's DependentLoadFlags.
     """
 
     linkage: Linkage
     renamed: Mapping[str, str]
     clear_execstack: bool = False
     unshare: bool = False
+    free_search: bool = False
 
     def changes(self, facts: Facts) -> bool:
         """Whether there is anything to do for a binary."""
-        return self.linkage != facts.linkage or self.clear_execstack or self.unshare
+        is_asked = self.clear_execstack or self.unshare or self.free_search
+        return self.linkage != facts.linkage or is_asked or Fault.DUPLICATE_RPATH in facts.faults

@@ -10,19 +10,48 @@ from wheelsmith.binary.elf.faults import find_faults
 from wheelsmith.binary.elf.forwarder import build_forwarder
 from wheelsmith.binary.elf.image import Image
 from wheelsmith.binary.elf.strip import plan_strip
+from wheelsmith.binary.formats import system_of
 from wheelsmith.binary.model import Edit, Facts
 from wheelsmith.blob import Blob, Edited, Memory, Reader, Rope, RopeReader
-from wheelsmith.errors import ElfError
+from wheelsmith.errors import BinaryError, ElfError
 
 _RELINK = "Take the file as the linker wrote it: a tool that edited it since may have damaged it"
 
 
 def edited(name: str, blob: Blob, edit: Edit) -> Blob:
-    """An ELF file with an edit made; the same object if there was nothing to change."""
+    """A binary with an edit made; the same object if there was nothing to change."""
     with blob.open() as reader, failing_to_be(name, "edited"):
-        rope = plan_edit(reader, edit)
-        verify_edit(RopeReader(rope, reader), edit)
-        return checked(blob, rope, RopeReader(rope, reader))
+        system = system_of(reader)
+        if system == "linux":
+            rope = plan_edit(reader, edit)
+            verify_edit(RopeReader(rope, reader), edit)
+            return checked(blob, rope, RopeReader(rope, reader))
+        # Imported here so that a Linux wheel does not pay for them.
+        from wheelsmith.binary.macho import editor as macho
+        from wheelsmith.binary.pe import editor as pe
+
+        rope = pe.plan_edit(reader, edit) if system == "windows" else macho.plan_edit(reader, edit, name)
+        (pe if system == "windows" else macho).verify_edit(RopeReader(rope, reader), edit)
+        return _blob_of(blob, rope)
+
+
+def validly_signed(name: str, blob: Blob) -> Blob:
+    """A Mach-O file with an ad hoc signature wherever its own is stale or lacking; else the same object."""
+    from wheelsmith.binary.macho import editor as macho
+
+    with blob.open() as reader, failing_to_be(name, "signed"):
+        return _blob_of(blob, macho.plan_edit(reader, None, name))
+
+
+def has_room(facts: Facts, edit: Edit) -> bool:
+    """Whether a Mach-O file's header can hold the names of an edit."""
+    from wheelsmith.binary.macho import editor as macho
+
+    return macho.has_room(facts, edit)
+
+
+def _blob_of(blob: Blob, rope: Rope) -> Blob:
+    return blob if rope.parts == [range(blob.size)] else Edited(blob, rope.parts)
 
 
 def stripped(name: str, blob: Blob) -> Blob:
@@ -53,7 +82,8 @@ def forwarder(name: str, library: Blob, library_name: str, search_path: str) -> 
 def ensure_loadable(name: str, facts: Facts) -> None:
     """Refuse a binary that is to be added as it is."""
     if facts.faults:
-        raise ElfError(f"`{name}` would not load: it {facts.faults[0].value}", hint=_RELINK)
+        kind = ElfError if facts.system == "linux" else BinaryError
+        raise kind(f"`{name}` would not load: it {facts.faults[0].value}", hint=_RELINK)
 
 
 def checked(blob: Blob, rope: Rope, result: Reader) -> Blob:
@@ -70,5 +100,5 @@ def checked(blob: Blob, rope: Rope, result: Reader) -> Blob:
 def failing_to_be(name: str, verb: str) -> Iterator[None]:
     try:
         yield
-    except ElfError as error:
-        raise ElfError(f"`{name}` cannot be {verb}: {error.cause}", hint=error.hint) from error
+    except BinaryError as error:
+        raise type(error)(f"`{name}` cannot be {verb}: {error.cause}", hint=error.hint) from error

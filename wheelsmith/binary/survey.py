@@ -8,6 +8,7 @@ from wheelsmith import limits
 from wheelsmith.binary.elf.facts import build_id
 from wheelsmith.binary.elf.image import Image
 from wheelsmith.binary.elf.strip import debug_sections
+from wheelsmith.binary.formats import section_spans, system_of
 from wheelsmith.binary.gpu import cuda, hip
 from wheelsmith.binary.gpu.model import Code, Container, GpuSection, Vendor, walk
 from wheelsmith.binary.model import Facts
@@ -51,14 +52,13 @@ class Survey(NamedTuple):
 
 def read_survey(reader: Reader, tick: Callable[[], object] = lambda: None) -> Survey:
     """`tick` is called often, so that the caller can stop a long walk."""
-    image = Image(reader)
+    image = Image(reader) if system_of(reader) == "linux" else None
     sections: list[GpuSection] = []
     vendor: Vendor
     for vendor, kind in (("nvidia", cuda), ("amd", hip)):
-        for section in image.sections_named(*kind.SECTIONS)[: len(kind.SECTIONS)]:
-            if section.end > reader.size:
+        for span in section_spans(reader, *kind.SECTIONS)[: len(kind.SECTIONS)]:
+            if span.stop > reader.size:
                 raise ElfError("it is truncated: its GPU code lies past the end of the file")
-            span = range(section.offset, section.end)
             containers, count, has_strays = [], 0, False
             for container in walk(reader, span, kind.MAGICS, kind.read_container):
                 tick()
@@ -67,6 +67,9 @@ def read_survey(reader: Reader, tick: Callable[[], object] = lambda: None) -> Su
                 count += 1 + (len(container.codes) if container else 0)
                 limits.enforce("the number of pieces of GPU code", count, limits.GPU_CODE_ENTRIES)
             sections.append(GpuSection(vendor, span, tuple(containers), has_strays))
+    sections.sort(key=lambda one: one.span.start)
+    if image is None:
+        return Survey(tuple(sections), (), None)
     dropped = (image.sections[index] for index in sorted(debug_sections(image)))
     debug_spans = tuple(range(one.offset, one.end) for one in dropped if one.end <= reader.size)
-    return Survey(tuple(sorted(sections, key=lambda one: one.span.start)), debug_spans, build_id(image))
+    return Survey(tuple(sections), debug_spans, build_id(image))

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from contextlib import closing
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ _EXAMPLES = {
     "bundle": (
         "--cuda 13.0 torch.whl",
         "--cuda 13.0 --mode link torch.whl",
+        "--add-path C:/vcpkg/bin dist/*.whl",
         "vllm.whl --version 1.0.0 --nightly-of torch.whl --pin torch.whl",
     ),
     "shrink": ("--gpu sm_90 torch.whl", "--recompress-gpu --debug-dir symbols/ cupy.whl"),
@@ -48,7 +50,7 @@ def run_command_line() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
-    build_app(sys.argv[1:2])(prog_name="wheelsmith")
+    build_app(sys.argv[1:2])(prog_name="wheelsmith", windows_expand_args=False)
 
 
 def build_app(wanted: list[str]) -> typer.Typer:
@@ -86,7 +88,10 @@ def _root(
 def _execute(arguments: object, **_: object) -> None:
     """Run the command that typer has parsed, and exit with its status."""
     errors = Terminal(sys.stderr)
-    typed = {name: value for name, value in vars(arguments).items() if value != []}
+    typed = {name: value for name, value in vars(arguments).items() if value != [] and name != "habits"}
+    if os.name == "nt" and "wheels" in typed:
+        # Windows' shells leave wildcards to the program. Those of the options are globs of our own.
+        typed["wheels"] = [path for text in typed["wheels"] for path in sorted(glob(text)) or [text]]  # noqa: PTH207
     try:
         status = _run(type(arguments).__name__, errors, **typed)
         sys.stdout.flush()

@@ -12,6 +12,11 @@ from wheelsmith.options.kinds import NUMBER, SWITCH, Option, declared
 
 # A name, a type, and typer's description of the flag or argument.
 _Parameter = tuple[str, Any, Any]
+# Switches of delvewheel and delocate that ask for what `bundle` always does.
+_ALWAYS_SO = (
+    "--ignore-existing", "--ignore-in-wheel", "--analyze-existing", "--analyze-existing-exes", "--with-mangle",
+    "--check-archs", "-k",
+)  # fmt: skip
 
 
 def arguments_class(command: str) -> type:
@@ -24,11 +29,13 @@ def _parameters(command: str) -> Iterator[_Parameter]:
         yield "old", str, typer.Argument(metavar="OLD")
         yield "new", str, typer.Argument(metavar="NEW")
     else:
-        yield "wheels", list[str], typer.Argument(metavar="WHEEL|ELF" if command == "inspect" else "WHEEL")
+        yield "wheels", list[str], typer.Argument(metavar="WHEEL|BINARY" if command == "inspect" else "WHEEL")
     options = declared(COMMANDS[command]).values()
     yield from map(_parameter, sorted(options, key=lambda option: GROUPS.index(option.group)))
     if command == "inspect":
         yield _display_switch("graph", "Print the dependencies as a Mermaid graph.", "--graph")
+    if command == "bundle":
+        yield "habits", bool, typer.Option(False, *_ALWAYS_SO, hidden=True)
     if command == "diff":
         yield _display_switch("exit_code", "Exit with 1 if the wheels differ.", "--exit-code")
     yield _display_switch("as_json", "Print the result as JSON.", "--json")
@@ -45,7 +52,7 @@ def _parameter(option: Option) -> _Parameter:
         # So that a flag can also turn off what the configuration, or an earlier flag, turns on.
         opposite = option.key.removeprefix("no-") if option.key.startswith("no-") else f"no-{option.key}"
         value_type, flag = bool, f"{flag}/--{opposite}"
-    flags = [option.short, flag] if option.short else [flag]
+    flags = [one for one in (option.short, flag, option.alias) if one]
     text = f"{option.help} Also {option.variable}." if option.variable else option.help
     description = typer.Option(None, *flags, help=text, metavar=option.metavar, rich_help_panel=option.group)
     return option.name, value_type | None, description
@@ -65,7 +72,7 @@ class GroupedCommand(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
         for option in self.get_params(ctx):
-            if option.param_type_name == "option":
+            if option.param_type_name == "option" and not getattr(option, "hidden", False):
                 flags = ", ".join(sorted(option.opts, key=len))
                 row = f"{flags} {option.metavar or ''}".strip(), getattr(option, "help", None) or ""
                 group = option.rich_help_panel if isinstance(option, TyperOption) else None

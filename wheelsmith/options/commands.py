@@ -87,7 +87,9 @@ class SupplierOptions(VerdictOptions):
         "MODE",
     )
     provided_by: tuple[str, ...] = option(TEXTS, LIBRARIES, "This distribution supplies its libraries.", "WHEEL|NAME")
-    exclude: tuple[str, ...] = option(TEXTS, LIBRARIES, "Leave these libraries out, by name or by path.", "GLOB")
+    exclude: tuple[str, ...] = option(
+        TEXTS, LIBRARIES, "Leave these libraries out, by name or by path.", "GLOB", short="-e", alias="--no-dll"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,16 +165,26 @@ class BundleOptions(BindingOptions, SizeOptions):
     gfx: tuple[str, ...] = option(TEXTS, STACK, "ROCm kernel data to keep, such as gfx90a,gfx942.", "LIST")
 
     sources: tuple[Path, ...] = option(PATHS, LIBRARIES, "Take libraries from here first.", "DIR|WHEEL", key="from")
-    include: tuple[str, ...] = option(TEXTS, LIBRARIES, "Add a library that is loaded by dlopen.", "GLOB|PATH")
-    keep_name: tuple[str, ...] = option(TEXTS, LIBRARIES, "Copy these without the hash suffix.", "GLOB")
+    include: tuple[str, ...] = option(
+        TEXTS, LIBRARIES, "Add a library that is loaded by dlopen.", "GLOB|PATH", alias="--add-dll"
+    )
+    keep_name: tuple[str, ...] = option(
+        TEXTS, LIBRARIES, "Copy these without the hash suffix.", "GLOB", alias="--no-mangle"
+    )
+    no_mangle_all: bool = option(SWITCH, LIBRARIES, "Copy all libraries without it.")
     keep_rpath: tuple[str, ...] = option(TEXTS, LIBRARIES, "Keep these absolute search path entries.", "GLOB")
+    no_sanitize_rpaths: bool = option(SWITCH, LIBRARIES, "Keep all of them.")
     into: str | None = option(TEXT, LIBRARIES, "Folder in the wheel for the copies. Default: NAME.libs.", "DIR")
     lib_sdir: str | None = option(TEXT, LIBRARIES, "Suffix of that default folder.", "SUFFIX", short="-L")
     sysroot: Path | None = option(PATH, LIBRARIES, "Search this root, for another architecture or libc.", "DIR")
     ldpaths: str | None = option(TEXT, LIBRARIES, "Folders that replace the loader's default ones.", "A:B")
+    add_path: tuple[str, ...] = option(TEXTS, LIBRARIES, "Folders to search before the loader's.", "A;B")
+    namespace_pkg: tuple[str, ...] = option(TEXTS, LIBRARIES, "Add no code to these packages, for Windows.", "LIST")
+    ignore_missing_dependencies: bool = option(SWITCH, LIBRARIES, "Only warn of a library that is not found.")
     clear_execstack: tuple[str, ...] = option(TEXTS, LIBRARIES, "Mark these files' stack as not executable.", "GLOB")
 
     plat: str | None = option(TEXT, PLATFORM, "The tag to meet. Default: auto.", "TAG", variable="AUDITWHEEL_PLAT")
+    require_archs: tuple[str, ...] = option(TEXTS, PLATFORM, "The processors that a macOS wheel must be for.", "LIST")
     only_plat: bool = option(SWITCH, PLATFORM, "Do not add a more portable tag.")
     no_update_tags: bool = option(SWITCH, PLATFORM, "Leave the platform tags as they are.")
     allow_pure_python_wheel: bool = option(SWITCH, PLATFORM, "Pass a wheel with no binaries through.")

@@ -86,6 +86,7 @@ class Option(NamedTuple):
     metavar: str | None
     short: str | None = None
     variable: str | None = None
+    alias: str | None = None
     name: str = ""
     key: str = ""
 
@@ -107,8 +108,8 @@ class Option(NamedTuple):
 
 
 def option(kind: Kind, group: str, help: str, metavar: str | None = None, **others: str) -> Any:
-    """Declare a field as an option. `others` are a `short` flag, an environment `variable`, and a `key` that is not
-    the field's name.
+    """Declare a field as an option. `others` are a `short` flag, another tool's flag for it (`alias`), an environment
+    `variable`, and a `key` that is not the field's name.
     """
     return field(default=kind.default, metadata={Option: Option(kind, group, help, metavar, **others)})
 

@@ -5,17 +5,40 @@ from collections.abc import Iterable
 
 from packaging.requirements import Requirement
 
+from wheelsmith.binary.model import System
 from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.wheel.name import Tags
 from wheelsmith.wheel.requirements import extras_gating, parse
 
 _PYTHON_MINORS = range(8, 21)
-# By the start of a platform tag: `os_name`, `sys_platform`, `platform_system`, and the values of `platform_machine`.
-_LINUX = "posix", "linux", "Linux", ("x86_64", "aarch64", "ppc64le", "s390x")
-_OTHER_SYSTEMS = {
-    "macosx": ("posix", "darwin", "Darwin", ("x86_64", "arm64")),
-    "win": ("nt", "win32", "Windows", ("AMD64", "ARM64", "x86")),
+# `os_name`, `sys_platform`, `platform_system`, and the values of `platform_machine`.
+_ENVIRONMENTS = {
+    "linux": ("posix", "linux", "Linux", ("x86_64", "aarch64", "ppc64le", "s390x")),
+    "macos": ("posix", "darwin", "Darwin", ("x86_64", "arm64")),
+    "windows": ("nt", "win32", "Windows", ("AMD64", "ARM64", "x86")),
 }
+# By the end of a tag. A 32-bit Python on Windows gives the name of the machine, not its own.
+_MACHINES = {
+    "win_amd64": ["AMD64"], "win_arm64": ["ARM64"], "win32": ["x86", "AMD64"], "_0_arm64": ["arm64"],
+    "_x86_64": ["x86_64"], "_universal2": ["x86_64", "arm64"],
+}  # fmt: skip
+SYSTEM_MARKERS: dict[System, str] = {
+    "linux": 'platform_system == "Linux"',
+    "windows": 'platform_system == "Windows"',
+    "macos": 'platform_system == "Darwin"',
+}
+
+
+def system_of_tag(tag: str) -> System | None:
+    """None for `any`, and for the systems whose binaries are not read, such as iOS."""
+    if tag.startswith(("win32", "win_")):
+        return "windows"
+    return "macos" if tag.startswith("macosx_") else "linux" if parse_linux_tag(tag) else None
+
+
+def system_of(tags: Iterable[str]) -> System | None:
+    claimed = set(map(system_of_tag, tags))
+    return next((system for system in SYSTEM_MARKERS if system in claimed), None)
 
 
 def unconditional(requires: Iterable[str], tags: Tags) -> list[Requirement]:
@@ -27,19 +50,25 @@ def unconditional(requires: Iterable[str], tags: Tags) -> list[Requirement]:
 def may_hold(requirement: Requirement, tags: Tags, extra: str = "") -> bool:
     if requirement.marker is None:
         return True
-    claimed = sorted({claim.architecture for claim in map(parse_linux_tag, tags.platform) if claim})
-    systems = [one for start, one in _OTHER_SYSTEMS.items() if any(tag.startswith(start) for tag in tags.platform)]
+    own = system_of(tags.platform)
     environments = (
         {"os_name": name, "sys_platform": platform, "platform_system": system, "platform_machine": machine}
         | {"python_version": f"3.{minor}", "python_full_version": f"3.{minor}.0", "extra": extra}
-        for name, platform, system, machines in ([_LINUX] if claimed else systems or [_LINUX, *_OTHER_SYSTEMS.values()])
-        for machine in claimed or machines
+        for name, platform, system, machines in ([_ENVIRONMENTS[own]] if own else _ENVIRONMENTS.values())
+        for machine in machine_names(tags) or machines
         for minor in python_minors(tags) or _PYTHON_MINORS
     )
     try:
         return any(map(requirement.marker.evaluate, environments))
     except (ValueError, KeyError):
         return True
+
+
+def machine_names(tags: Tags) -> list[str]:
+    """The values of `platform_machine` that the tags admit. There are none if they do not tell."""
+    linux = {claim.architecture for claim in map(parse_linux_tag, tags.platform) if claim}
+    others = {name for tag in tags.platform for end, names in _MACHINES.items() if tag.endswith(end) for name in names}
+    return sorted(linux or others)
 
 
 def cannot_be_evaluated(requirement: Requirement) -> bool:

@@ -18,6 +18,7 @@ from wheelsmith.wheel.scheme import site_path
 _MODULE = re.compile(r"(?P<name>(?:\w+/)*\w+)(?:\.(?P<suffix>(?:cpython-|cp3|abi3|pypy|graalpy)[\w-]*))?\.(?:so|pyd)")
 _CPYTHON_SUFFIX = re.compile(r"(?:cpython-|cp)(?P<abi>3[0-9]{1,2}[a-z]*)(?:-(?P<system>.*))?")
 _CPYTHON_TAG = re.compile(r"cp3(?P<minor>[0-9]{1,2})(?P<flags>[a-z]*)")
+_PYTHON_DLL = re.compile(r"python(3[0-9]+t?)\.dll")
 _LATEST_MINOR, _FIRST_WITHOUT_M = 30, 8
 _MAKES_MODULE = frozenset({"PyModule_Create2", "PyModuleDef_Init"})
 # Where Python's name for a processor is not the tag's.
@@ -107,10 +108,23 @@ def objections(
     files = module_files(members)
     abis = [*wanted, *(abi for _, abi in pairs if abi.startswith("pypy3"))]
     yield from _unimportable(files, members, tags, abis, is_open_ended=len(admitted) > len(pairs))
+    yield from _for_other_python(files, wanted, read)
     stable = [abi for python, abi_tag in pairs if abi_tag.startswith("abi3") for abi in _cpythons(python, abi_tag)]
     if floors := [_minor_of(abi) for abi in stable if abi in wanted]:
         modules = [file.member for file in files if file.is_for_any_cpython]
         yield from (Objection(text, member) for member, text in unstable_uses(modules, members, read, min(floors)))
+
+
+def _for_other_python(
+    files: list[ModuleFile], abis: list[str], read: Callable[[str], tuple[Blob, Facts | None]]
+) -> Iterator[Objection]:
+    """On Windows, a module names the DLL of one Python, or `python3.dll` for all."""
+    for file in (file for file in files if file.member.endswith(".pyd")):
+        facts = read(file.member)[1]
+        for found in filter(None, map(_PYTHON_DLL.fullmatch, facts.linkage.needed if facts else ())):
+            others = (abi for abi in abis if file.serves(abi) and abi.rstrip("m") != f"cp{found[1]}")
+            if other := next(others, None):
+                yield Objection(f"the tags admit {other}, but `{file.member}` needs `{found[0]}`", file.member)
 
 
 def _go_together(python: str, abi: str, tags: Tags) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
 from wheelsmith.binary.model import Facts, Symbol
-from wheelsmith.binary.names import file_name_of, may_be_library
+from wheelsmith.binary.names import file_name_of, folded, may_be_library
 from wheelsmith.binary.reading import exports_of
 from wheelsmith.blob import Blob
 
@@ -37,13 +37,13 @@ def unstable_uses(
 def _with_their_libraries(
     modules: list[str], members: Collection[str], read: Callable[[str], tuple[Blob, Facts | None]]
 ) -> dict[str, Facts]:
-    by_file_name = {file_name_of(member): member for member in members if may_be_library(member)}
+    by_file_name = {folded(file_name_of(member)): member for member in members if may_be_library(member)}
     binaries: dict[str, Facts] = {}
     waiting = list(modules)
     for member in waiting:
         if member not in binaries and (facts := read(member)[1]):
             binaries[member] = facts
-            waiting += [by_file_name[name] for name in facts.linkage.needed if name in by_file_name]
+            waiting += [by_file_name[name] for name in map(file_name_of, facts.linkage.needed) if name in by_file_name]
     return binaries
 
 

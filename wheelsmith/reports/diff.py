@@ -76,6 +76,13 @@ def _binary_changes(old: Scan, new: Scan, was: str, now: str, run: Run) -> Itera
     if before.executable_stack != after.executable_stack:
         states = ("executable" if facts.executable_stack else "not executable" for facts in (before, after))
         yield Change(now, "stack", *states)
+    for what, had_value, has_value in (
+        ("architecture", before.architecture, after.architecture),
+        ("signature", before.signature, after.signature),
+        ("lowest macOS", *(".".join(map(str, facts.lowest_macos)) for facts in (before, after))),
+    ):
+        if had_value != has_value:
+            yield Change(now, what, had_value, has_value)
     had, has = _gpu_targets(old, was, run), _gpu_targets(new, now, run)
     if had != has:
         yield Change(now, "GPU targets", had, has)

@@ -4,17 +4,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from wheelsmith.binary.model import Platform
-from wheelsmith.binary.reading import MAGIC_SIZE, facts_in, starts_like_binary, survey_of
+from wheelsmith.binary.formats import FORMATS, MAGIC_SIZE, starts_like_binary, system_of
+from wheelsmith.binary.model import Facts, Platform
+from wheelsmith.binary.reading import facts_in, survey_of
 from wheelsmith.binary.survey import Survey
 from wheelsmith.blob import DiskFile
-from wheelsmith.errors import ElfError
+from wheelsmith.errors import BinaryError, ElfError
 from wheelsmith.graph import Binary, Graph, Need, Reason
 from wheelsmith.options.commands import SupplierOptions
 from wheelsmith.places import Candidate, Folder, Found
-from wheelsmith.platforms.linux.host import Host
+from wheelsmith.platforms.host import Host
 from wheelsmith.platforms.linux.policy import libc_of
-from wheelsmith.platforms.linux.verdict import Judge
+from wheelsmith.platforms.systems import judge_for, plain_tag
 from wheelsmith.reports.gpu import summed
 from wheelsmith.reports.savings import savings_in_scan
 from wheelsmith.resolve.choices import Choices, read_choices
@@ -55,7 +56,7 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
             dependencies[binary.label].append(
                 _dependency(unreached.get((binary, need.name), need), (binary, need.name) not in unreached)
             )
-        best_tag, reason = _best_tag(installed.graph, wheel.name.tags.platform, check_isa)
+        best_tag, reason = _best_tag(installed.graph, scan.binaries, wheel.name.tags.platform, check_isa)
     binaries = [
         _info(Binary(name, wheel.entries[name], facts), dependencies[name], survey_of(name, wheel.entries[name], run))
         for name, facts in scan.binaries.items()
@@ -86,17 +87,18 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
 
 def _inspect_binary(file: DiskFile, choices: Choices, check_isa: bool, run: Run) -> Inspection:
     """A loose file has no other home than this host, so its libraries are looked for here."""
-    label = str(file.path)
+    label = file.path.as_posix()
     with file.open() as reader:
-        facts = facts_in(label, reader, is_surely_binary=True)
+        system, facts = system_of(reader), facts_in(label, reader, is_surely_binary=True)
     if facts is None:
-        raise ElfError("it is not a shared library or a program for a known processor")
+        kind = ElfError if system == "linux" else BinaryError
+        raise kind("it is not a shared library or a program for a known processor")
     binary = Binary(label, file, facts, source=Candidate(Folder(file.path.parent, Found.LOADER), label))
-    suppliers = Suppliers(choices, Platform(facts.architecture, libc_of(label, facts)), [binary])
+    suppliers = Suppliers(choices, Platform(facts.architecture, libc_of(label, facts), facts.system), [binary])
     search = Search(Sources([], Host(None, None), run), suppliers, with_digests=False)
     graph = Resolver(suppliers, run, search).resolve()
     survey = survey_of(label, file, run)
-    best_tag, reason = _best_tag(graph, frozenset(), check_isa)
+    best_tag, reason = _best_tag(graph, {label: facts}, frozenset(), check_isa)
     binaries = tuple(
         _info(one, map(_dependency, needs), survey if one is binary else None) for one, needs in graph.needs.items()
     )
@@ -119,17 +121,19 @@ def _inspect_binary(file: DiskFile, choices: Choices, check_isa: bool, run: Run)
     )
 
 
-def _best_tag(graph: Graph, claimed: frozenset[str], check_isa: bool) -> tuple[str, str | None]:
+def _best_tag(
+    graph: Graph, binaries: Mapping[str, Facts], claimed: frozenset[str], check_isa: bool
+) -> tuple[str | None, str | None]:
     """The most portable true tag, and what rules out the next."""
-    judge = Judge(graph, check_isa)
-    policy, reason, _ = judge.best(claimed)
+    judge = judge_for(graph, binaries, check_isa)
+    tags, reason = judge.best_tags(claimed)
+    if graph.platform.system != "linux":
+        return next(iter(tags), None), reason
     for binary, need in graph.edges():
-        if policy and need.supplier == "missing" and need.relation == "needed":
-            policy, reason = None, f"`{binary.label}` needs `{need.name}`, and {need.why}"
-    if policy:
-        return policy.tags[0], reason
+        if tags and need.supplier == "missing" and need.relation == "needed":
+            tags, reason = (), f"`{binary.label}` needs `{need.name}`, and {need.why}"
     plain = (tag for tag in sorted(claimed) if tag.startswith("linux_") and not judge.objection_to(tag))
-    return next(plain, f"linux_{graph.platform.architecture}"), reason
+    return tags[0] if tags else next(plain, plain_tag(graph.platform)), reason
 
 
 def _dependency(need: Need, reachable: bool = True) -> Dependency:
@@ -143,6 +147,8 @@ def _info(binary: Binary, dependencies: Iterable[Dependency], survey: Survey | N
     soname, _, rpath, runpath = binary.facts.linkage
     architecture, size = binary.facts.architecture, binary.blob.size
     info = BinaryInfo(binary.label, architecture, size, soname, rpath, runpath, tuple(dependencies), ())
+    lowest = ".".join(map(str, binary.facts.lowest_macos)) if binary.facts.system == "macos" else None
+    info = replace(info, format=FORMATS[binary.facts.system], signature=binary.facts.signature, lowest_macos=lowest)
     if survey is None:
         return info
     return replace(

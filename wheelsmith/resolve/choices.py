@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from wheelsmith.binary.names import file_name_of
+from wheelsmith.binary.names import file_name_of, is_named_by, split_dll_lists
 from wheelsmith.errors import UsageError
 from wheelsmith.options.commands import STACK_OPTIONS, SupplierOptions
 from wheelsmith.options.globs import matches_any
@@ -35,12 +35,19 @@ class Choices(NamedTuple):
         return "copy" if is_passed_over or stack.always_copied else self.mode or "copy"
 
     def is_excluded(self, library: str) -> bool:
-        return matches_any(library, self.exclude) or matches_any(file_name_of(library), self.exclude)
+        return any(excludes(glob, library) for glob in self.exclude)
 
     def excluded_path(self, paths: Iterable[str]) -> str | None:
         """The first that is excluded. Only a glob with a slash is for paths: `*cuda*` means a name, in any folder."""
         globs = [glob for glob in self.exclude if "/" in glob]
         return next((path for path in paths if matches_any(path, globs)), None) if globs else None
+
+
+def excludes(glob: str, library: str) -> bool:
+    """As in delocate, plain text also stands for the install names that contain it."""
+    is_install_name = library.endswith(".dylib") or ".framework/" in library
+    is_part = is_install_name and bool(glob) and glob in library
+    return is_part or is_named_by(library, [glob]) or is_named_by(file_name_of(library), [glob])
 
 
 def read_choices(options: SupplierOptions) -> Choices:
@@ -51,4 +58,4 @@ def read_choices(options: SupplierOptions) -> Choices:
     automatic = tuple(stack for stack, text in versions.items() if text.lower() == "auto")
     releases = {stack: parse_release(stack, text) for stack, text in versions.items() if stack not in automatic}
     providers = tuple(open_provider(text, stacks) for text in options.provided_by)
-    return Choices(stacks, options.mode, releases, automatic, providers, options.exclude)
+    return Choices(stacks, options.mode, releases, automatic, providers, split_dll_lists(options.exclude))

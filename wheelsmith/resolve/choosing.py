@@ -7,8 +7,7 @@ from typing import NamedTuple
 from wheelsmith.binary.model import Symbol
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.resolve.resolver import Resolver
-from wheelsmith.resolve.symbols import Binder
-from wheelsmith.resolve.unbound import Unbound
+from wheelsmith.resolve.unbound import Binder, Unbound
 
 
 class Bound(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import chain
 
-from wheelsmith.binary.names import abi_of, is_unversioned, may_be_library, stem_of, version_suffix_of
+from wheelsmith.binary.names import abi_of, folded, is_unversioned, may_be_library, stem_of, version_suffix_of
 from wheelsmith.binary.reading import constant_data
 from wheelsmith.blob import Blob
 from wheelsmith.graph import Binary
@@ -29,7 +29,7 @@ def companions_of(binary: Binary, suppliers: Suppliers, search: Search | None) -
     rules = suppliers.stacks.rules_for(name)
 
     def for_own_abi(globs: tuple[str, ...] | None) -> list[str]:
-        return [glob.replace("{abi}", abi_of(name) or "*") for glob in globs or ()]
+        return [folded(glob.replace("{abi}", abi_of(name) or "*")) for glob in globs or ()]
 
     def on_offer(glob: str, *, only_beside: bool) -> list[str]:
         inside = suppliers.index.names_like(glob)

@@ -6,13 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wheelsmith.binary.model import Platform
-from wheelsmith.binary.names import file_name_of, is_extension_module
+from wheelsmith.binary.names import file_name_of, folded, is_extension_module
 from wheelsmith.graph import Binary, Graph, Need, Needs, Process, closure
+from wheelsmith.platforms.loader import Names
 from wheelsmith.resolve.suppliers import Suppliers
-from wheelsmith.results import Relation
-
-# The names that a binary asks for, each with how it does.
-Names = tuple[tuple[str, Relation], ...]
 
 
 class Answer(NamedTuple):
@@ -66,11 +63,12 @@ class Loading:
             if need.library is None or file is None:
                 continue
             # The table answers for an included library each time, since not every needer gets it.
-            if not need.is_included:
+            if not need.is_included and self._loader.remembers_names():
                 self._by_name.setdefault(need.name, need.library)
             if need.library not in self._needs:
                 # Nothing is inherited through dlopen.
-                inherited = self._loader.passed_on(turn.file, turn.inherited) if need.relation == "needed" else ()
+                is_linked = need.name in turn.file.facts.linkage.needed
+                inherited = self._loader.passed_on(turn.file, turn.inherited) if is_linked else ()
                 self._load(need.library, file, inherited, is_included=need.is_included)
                 for variant in self._index.variants_of(need.library):
                     self._load(variant, variant, inherited)
@@ -81,15 +79,16 @@ class Loading:
     def _load(self, binary: Binary, file: Binary, inherited: tuple[str, ...], *, is_included: bool = False) -> None:
         self._needs[binary], self._folders[binary] = (), self._loader.search_path(file, inherited).folders
         self.linking.append(Turn(binary, file, inherited, self._needed_by(binary)))
-        # musl knows a loaded library only by the name that it was searched under.
-        if (soname := binary.facts.linkage.soname) and not (self._loader.is_musl or is_included):
-            self._by_name.setdefault(soname, binary)
+        if (name := self._loader.name_once_loaded(binary)) and not is_included:
+            self._by_name.setdefault(name, binary)
 
 
 def next_roots(unloaded: Sequence[Binary], names_of: Callable[[Binary], Names]) -> list[Binary]:
     """Of the binaries that no process holds yet, those to start one from."""
     asked = {file_name_of(name) for one in unloaded for name, _ in names_of(one) if name != one.file_name}
-    roots = [one for one in unloaded if _is_entry_point(one) or not {one.file_name, one.facts.linkage.soname} & asked]
+    roots = [
+        one for one in unloaded if _is_entry_point(one) or not {folded(one.file_name), one.facts.linkage.soname} & asked
+    ]
     # They all need each other. A module is likelier to start the cycle than a library.
     return roots or [max(unloaded, key=lambda binary: binary.may_be_module)]
 

@@ -54,7 +54,7 @@ class Provider(NamedTuple):
         if self.place.wheel:
             path = scheme.installed_path(file.path)
         else:
-            path = scheme.join(scheme.SITE, file.path.removeprefix(f"{self.place.root}/"))
+            path = scheme.join(scheme.SITE, file.path.removeprefix(f"{Path(self.place.root or '').as_posix()}/"))
         # Symbols are checked against this version. Vendors' libraries hold for no other.
         specifier = f"{'==' if is_vendor else '>='}{self.version.public}"
         return Provided(component, self.name, specifier, path.rpartition("/")[0], file)
@@ -88,7 +88,9 @@ def installed_provider(name: str) -> Provider | None:
         return None
     site = Path(str(installed.locate_file("")))
     # Reading `files` would look at each of torch's 12,000 on disk.
-    paths = [f"{site}/{row[0]}" for row in csv.reader((installed.read_text("RECORD") or "").splitlines()) if row]
+    paths = [
+        f"{site.as_posix()}/{row[0]}" for row in csv.reader((installed.read_text("RECORD") or "").splitlines()) if row
+    ]
     return Provider(
         installed.name, version, Indexed(Found.PROVIDER, name, lambda: paths, site), installed.requires or ()
     )

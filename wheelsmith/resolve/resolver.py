@@ -7,10 +7,10 @@ from functools import cache
 from wheelsmith.binary.model import Symbol
 from wheelsmith.binary.reading import build_of
 from wheelsmith.graph import Binary, Graph, Need, PassedOver, Process, Reason
-from wheelsmith.platforms.linux.policy import is_system_library
+from wheelsmith.platforms.loader import Names
 from wheelsmith.resolve.companions import companions_of
 from wheelsmith.resolve.consensus import Consensus
-from wheelsmith.resolve.processes import Answer, Loading, Names, Turn, joined, next_roots
+from wheelsmith.resolve.processes import Answer, Loading, Turn, joined, next_roots
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.suppliers import Request, Suppliers
 from wheelsmith.results import Relation
@@ -23,7 +23,7 @@ class Resolver:
     def __init__(self, suppliers: Suppliers, run: Run, search: Search | None = None) -> None:
         self._suppliers, self._stacks, self._run, self._search = suppliers, suppliers.stacks, run, search
         self._included: list[Need] = []
-        self._needed_by = cache(_needed_by)
+        self._needed_by = cache(suppliers.loader.needs_of)
         self._needed_names: set[str] = set()
         self._opened: dict[Binary, Names] = {}
         # What the search has found: for each request, once for each content, and first for each vendor's name.
@@ -168,7 +168,7 @@ class Resolver:
             return Answer(need, need.library)
         if file := self._find(request):
             assert file.source
-            paths = (os.path.abspath(file.label), file.source.real_path)  # noqa: PTH100 (links are to stay)
+            paths = (os.path.abspath(file.label).replace(os.sep, "/"), file.source.real_path)  # noqa: PTH100 (links are to stay)
             if path := self._suppliers.choices.excluded_path(paths):
                 return Answer(request.met(Reason.EXCLUDED_PATH, path), None)
             return Answer(self._found_need(request, file), file)
@@ -192,7 +192,7 @@ class Resolver:
         if self._search is None or request.loaded or need.is_included or need.supplier != "wheel":
             return None
         name, suppliers = request.file_name, self._suppliers
-        is_common = is_system_library(name, suppliers.platform.libc) or self._stacks.belongs_to_machine(name)
+        is_common = suppliers.loader.is_system_library(name) or self._stacks.belongs_to_machine(name)
         if is_common or self._stacks.component_of(name) or suppliers.choices.is_excluded(name):
             return None
         return self._search.rival_of(need, request)
@@ -218,7 +218,8 @@ class Resolver:
         """All that the search depends on. Of one of the wheel's own needers, only a vendor's tells it anything."""
         needer = request.needer
         is_telling = needer and (needer.source or self._stacks.component_of(needer.plain_name))
-        return request.name, request.relation, request.path.on_host(), request.passed_over, is_telling and needer
+        key = request.name, request.relation, request.path.on_host(), request.passed_over, request.processors
+        return key, is_telling and needer
 
     def _found_need(self, request: Request, file: Binary) -> Need:
         """Several names, by links or by copies, may lead to one library."""
@@ -230,10 +231,6 @@ class Resolver:
         """The name of the needer, if it is a vendor's plugin that nothing links."""
         name = request.needer.plain_name if request.needer else ""
         return name if name not in self._needed_names and self._stacks.is_plugin(name) else None
-
-
-def _needed_by(binary: Binary) -> Names:
-    return tuple((name, "needed") for name in dict.fromkeys(binary.facts.linkage.needed))
 
 
 def _choice_key(request: Request, *, is_outside: bool) -> Hashable:

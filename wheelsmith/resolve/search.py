@@ -1,7 +1,7 @@
 """The search of this host for one wheel's libraries. `_places` has its order, which docs/bundling.md repeats."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
 from fnmatch import filter as filter_names
@@ -14,8 +14,10 @@ from packaging.version import Version
 from wheelsmith.binary.reading import build_of
 from wheelsmith.graph import Binary, Need, Reason
 from wheelsmith.places import Candidate, Found, Place
-from wheelsmith.platforms.linux.loader import SearchPath
 from wheelsmith.platforms.linux.policy import libc_of
+from wheelsmith.platforms.loader import SearchPath
+from wheelsmith.platforms.systems import TITLES, as_loaded_on
+from wheelsmith.platforms.windows.runtime import is_cxx_runtime
 from wheelsmith.resolve.site_packages import installed_folders, version_of
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.suppliers import Request, Suppliers
@@ -83,7 +85,7 @@ class Search:
             places += host.recorded_folders(SearchPath(folders[: folders.index(need.library.folder)]))
         elif need.is_guess:
             places += self._sources.given if need.reason is Reason.RENAMED else []
-            places += host.pointed_folders(request.path)
+            places += host.pointed_folders(request.path, self._platform.system)
         candidates = (found for place in places for found in place.lookup(request.file_name))
         taken = (self.take(found, with_digest=False) for found in candidates if str(found) not in request.passed_over)
         rival = next((one for one in taken if isinstance(one, Binary)), None)
@@ -116,8 +118,10 @@ class Search:
     def names_on_offer(self) -> list[str]:
         return [name for place in self._places(Request("", "dlopen"), beside_first=False) for name in place.names()]
 
-    def take(self, candidate: Candidate, *, with_digest: bool = True) -> Binary | Rejection:
-        """Read a candidate, and see whether it is a library for the wheel's platform."""
+    def take(
+        self, candidate: Candidate, *, with_digest: bool = True, processors: Sequence[str] = ()
+    ) -> Binary | Rejection:
+        """Read a candidate, and see whether it is a library for the wheel's platform, or for some of its processors."""
         # The user's word counts for more than a folder's name, unless a vendor is known to put stubs there.
         is_vouched_for = candidate.place.found is Found.INCLUDED and not self._suppliers.stacks.component_of(
             candidate.path
@@ -132,24 +136,35 @@ class Search:
         blob, digest, facts = self._sources.read(candidate, with_digest=with_digest and not on_disk)
         if facts is None or not facts.is_library:
             return Rejection(candidate, Unfit.NO_LIBRARY)
-        if facts.architecture != self._platform.architecture:
+        if facts.system != self._platform.system:
+            return Rejection(candidate, Unfit.OTHER_ARCHITECTURE, TITLES[facts.system])
+        if not facts.by_processor().keys() >= set(processors or self._platform.processors):
             return Rejection(candidate, Unfit.OTHER_ARCHITECTURE, facts.architecture)
         if self._platform.libc and (libc := libc_of(candidate.path, facts)) not in (None, self._platform.libc):
             return Rejection(candidate, Unfit.OTHER_LIBC, libc)
+        facts = as_loaded_on(self._platform, candidate.path, facts) or facts
         if with_digest and on_disk:
             blob, digest, _ = self._sources.read(candidate, with_digest=True)
         return Binary(str(candidate), blob, facts, digest, candidate)
 
     def _find(self, request: Request, *, beside_first: bool) -> Binary | None:
+        files = self._files(request, beside_first=beside_first)
+        # PATH often leads to an old C++ runtime first, such as Java's. A later one serves all that an earlier one does.
+        if is_cxx_runtime(request.name):
+            return max(files, key=lambda file: file.facts.linker_version, default=None)
+        return next(files, None)
+
+    def _files(self, request: Request, *, beside_first: bool) -> Iterator[Binary]:
+        processors = request.processors or ([request.needer.facts.architecture] if request.needer else [])
+        processors = [one for one in processors if one in self._platform.processors]
         for place in self._places(request, beside_first=beside_first):
             self.searched.setdefault(request.name, []).append(place.label)
             for candidate in place.lookup(request.file_name):
-                taken = None if str(candidate) in request.passed_over else self.take(candidate)
+                taken = None if str(candidate) in request.passed_over else self.take(candidate, processors=processors)
                 if isinstance(taken, Binary):
-                    return replace(taken, shadowed=self._shadowed(request, candidate), needed_by=request.needer)
-                if taken:
+                    yield replace(taken, shadowed=self._shadowed(request, candidate), needed_by=request.needer)
+                elif taken:
                     self.rejected.setdefault(request.name, []).append(taken)
-        return None
 
     def _places(self, request: Request, *, beside_first: bool, may_fetch: bool = True) -> Iterator[Place]:
         """Where to look for a name, in order. The places come one by one, as a download may be among them."""
@@ -172,15 +187,15 @@ class Search:
             yield from beside
         concerned = [one.stack for one in (component, needers_component) if one]
         for stack in dict.fromkeys([*concerned, *stacks.chosen]):
-            yield from sources.toolkits.folders(stack, self._releases.release(stack))
+            yield from sources.toolkits.folders(stack, self._releases.release(stack), self._platform.system)
         yield from sources.host.loader_folders(request.path, self._platform)
         yield from beside
         if component:
-            yield from installed_folders(component, majors)
+            yield from installed_folders(component, majors, self._platform.system)
 
     def _fetched(self, component: Component, library: str, majors: list[int | None]) -> Iterator[Place]:
         """Download the vendor's wheel for a component, in the version that the wheel at hand requires."""
-        required, architecture = self._suppliers.requirements, self._platform.architecture
+        required = self._suppliers.requirements
         release = self._releases.definite_release(component, library, required)
         distribution = component.distribution(release.major)
         if distribution is None:
@@ -188,11 +203,11 @@ class Search:
         wanted = requirement_on(component, majors, required)
         if wanted and canonical(wanted.name) != canonical(distribution) and not component.stack.lockstep:
             # The metapackage that the wheel requires pins the exact version that it was built with.
-            metapackage = self._sources.fetched(f"{wanted.name}{wanted.specifier}", architecture)
+            metapackage = self._sources.fetched(f"{wanted.name}{wanted.specifier}", self._platform)
             pins = map(requirements.parse, metapackage.wheel.metadata.values(requirements.FIELD))
             wanted = next((pin for pin in pins if pin and canonical(pin.name) == canonical(distribution)), None)
         specifier = wanted.specifier if wanted and wanted.specifier else specifier_for(component, release, library)
-        yield self._sources.fetched(f"{distribution}{specifier}", architecture)
+        yield self._sources.fetched(f"{distribution}{specifier}", self._platform)
 
     def _openers(self) -> list[Binary | None]:
         """One file for each search path that dlopen may have used on the build machine, and then none."""

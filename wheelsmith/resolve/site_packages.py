@@ -7,12 +7,14 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from wheelsmith.binary.model import System
 from wheelsmith.binary.names import version_suffix_of
 from wheelsmith.places import Candidate, Folder, Found
 from wheelsmith.vendors.model import Component
 from wheelsmith.wheel.name import canonical, parse_version
 
 _DEEPEST_IN_SITE = 6
+_SITE = "Lib/site-packages" if os.name == "nt" else "lib/python*/site-packages"
 
 
 def site_folders() -> list[Path]:
@@ -22,7 +24,7 @@ def site_folders() -> list[Path]:
 
 def _active_folders() -> list[Path]:
     active = os.environ.get("VIRTUAL_ENV")
-    return sorted(Path(active).glob("lib/python*/site-packages")) if active else []
+    return sorted(Path(active).glob(_SITE)) if active else []
 
 
 def installed_versions(project: str) -> list[Version]:
@@ -38,13 +40,13 @@ def dist_infos(site: Path, distribution: str) -> list[Path]:
     return sorted(site.glob(f"{canonical(distribution).replace('-', '_')}-*.dist-info"))
 
 
-def installed_folders(component: Component, majors: list[int | None]) -> Iterator[Folder]:
+def installed_folders(component: Component, majors: list[int | None], system: System) -> Iterator[Folder]:
     """The folders in which an installed wheel would have a component's libraries."""
     for site in site_folders():
         has_other_major = any(dist_infos(site, other) for other in component.other_distributions(majors))
         for major in majors:
             own = dist_infos(site, component.distribution(major) or "-")
-            for folder in component.folders(major):
+            for folder in component.folders(major, system):
                 # Without its `.dist-info`, trust only a folder in site-packages that no other major may have filled.
                 is_trusted = own or not (has_other_major or folder.startswith(".."))
                 if is_trusted and (site / folder).is_dir():

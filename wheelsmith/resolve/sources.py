@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wheelsmith.binary.model import Facts
+from wheelsmith.binary.model import Facts, Platform
 from wheelsmith.binary.reading import known_facts
 from wheelsmith.blob import Blob
 from wheelsmith.errors import OptionError
 from wheelsmith.places import Candidate, Folder, Found, Place, WheelPlace, tree_at
-from wheelsmith.platforms.linux.host import Host
+from wheelsmith.platforms.host import Host
 from wheelsmith.resolve.fetch import download
 from wheelsmith.resolve.providers import provider_at
 from wheelsmith.resolve.site_packages import dist_infos, site_folders
@@ -39,10 +39,10 @@ class Sources:
         archive = candidate.place.wheel.file if candidate.place.wheel else None
         return self._run.once((Candidate, archive, candidate.real_path, with_digest), read_now)
 
-    def fetched(self, requirement: str, architecture: str) -> WheelPlace:
+    def fetched(self, requirement: str, platform: Platform) -> WheelPlace:
         return self._run.once(
-            (download, requirement, architecture),
-            lambda: WheelPlace(download(requirement, architecture, self._run), Found.DOWNLOADED),
+            (download, requirement, platform),
+            lambda: WheelPlace(download(requirement, platform, self._run), Found.DOWNLOADED),
         )
 
     def releases_of(self, stack: Stack) -> Iterator[Release]:

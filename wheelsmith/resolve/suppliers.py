@@ -10,9 +10,11 @@ from wheelsmith.binary.model import Platform, Symbol, Wanted
 from wheelsmith.binary.names import file_name_of, is_unversioned
 from wheelsmith.graph import Binary, Need, Provided, Reason
 from wheelsmith.options.globs import matches_any
-from wheelsmith.platforms.linux.loader import Loader, SearchPath, absolute_entries
-from wheelsmith.platforms.linux.policy import is_libc, is_libpython, is_system_library
+from wheelsmith.platforms.linux.loader import absolute_entries
+from wheelsmith.platforms.linux.policy import is_libc
+from wheelsmith.platforms.loader import SearchPath
 from wheelsmith.platforms.markers import unconditional
+from wheelsmith.platforms.systems import loader_for, plain_tag
 from wheelsmith.resolve.choices import Choices
 from wheelsmith.resolve.frameworks import linked_frameworks
 from wheelsmith.resolve.sources import Sources
@@ -67,6 +69,12 @@ class Request(NamedTuple):
         """Code that opens `libnuma.so` is content with `libnuma.so.1`."""
         return self.relation != "needed" and is_unversioned(self.name)
 
+    @property
+    def processors(self) -> tuple[str, ...]:
+        """The slices of a fat needer that ask for it."""
+        slices = self.needer.facts.slices if self.needer else ()
+        return tuple(one.architecture for one in slices if self.name in one.linkage.needed)
+
     def passing_over(self, library: Binary) -> "Request":
         return self._replace(passed_over=self.passed_over | {library.label})
 
@@ -93,16 +101,17 @@ class Suppliers:
         sources: Sources | None = None,
         indirect: Sequence[str] = (),
     ) -> None:
-        needed = sorted({library for binary in own for library in binary.facts.linkage.needed}.union(indirect))
+        names = {library for binary in own for library in binary.facts.linkage.needed}.union(indirect)
+        needed = sorted({file_name_of(name) if name.startswith("@") else name for name in names})
         choices = choices._replace(stacks=choices.stacks.beside([*needed, *(binary.plain_name for binary in own)]))
         self.choices, self.stacks, self.platform, self.own = choices, choices.stacks, platform, own
         self.question = Question.TO_BUNDLE if sources else Question.AS_INSTALLED
         self.project = canonical(wheel.name.project) if wheel else ""
-        tags = wheel.name.tags._replace(platform=frozenset([f"linux_{platform.architecture}"])) if wheel else None
+        tags = wheel.name.tags._replace(platform=frozenset([plain_tag(platform)])) if wheel else None
         self.requirements = unconditional(wheel.metadata.values(FIELD), tags) if wheel and tags else []
         self.foreign = foreign
         tree = Tree(wheel.members if isinstance(wheel, Draft) else wheel.entries if wheel else ())
-        self.loader = Loader(platform, tree, wheel.name.tags if wheel else None)
+        self.loader = loader_for(platform, tree, wheel.name.tags if wheel else None)
         self.index = WheelIndex(own, tree, self.loader.is_musl, foreign)
         self.vendor_wheels = sources.providers if sources else []
         outside = [library for library in needed if not self.index.by_name(library, None)]
@@ -171,7 +180,7 @@ def _included_by_user(suppliers: Suppliers, request: Request) -> Need | None:
     if request.included is None:
         return None
     # A copy of a system library is renamed, and a file that may not be edited cannot ask for the new name.
-    if _is_fixed(suppliers, request) and is_system_library(request.file_name, suppliers.platform.libc):
+    if _is_fixed(suppliers, request) and suppliers.loader.is_system_library(request.name):
         return None
     return request.included._replace(relation=request.relation)
 
@@ -179,17 +188,17 @@ def _included_by_user(suppliers: Suppliers, request: Request) -> Need | None:
 def _own_build_of_system_library(suppliers: Suppliers, request: Request) -> Need | None:
     """A file that the build pointed at some folder may well mean the wheel's own libz, not the system's."""
     name, needer = request.file_name, request.needer
-    if needer and absolute_entries(needer) and is_system_library(name, suppliers.platform.libc) and not is_libc(name):
+    if needer and absolute_entries(needer) and suppliers.loader.is_system_library(name) and not is_libc(name):
         return _in_wheel_by_name(suppliers, request)
     return None
 
 
 def _promised_by_tag(suppliers: Suppliers, request: Request) -> Need | None:
-    return request.met(Reason.PROMISED) if is_system_library(request.file_name, suppliers.platform.libc) else None
+    return request.met(Reason.PROMISED) if suppliers.loader.is_system_library(request.name, request.path) else None
 
 
-def _part_of_interpreter(_: Suppliers, request: Request) -> Need | None:
-    return request.met(Reason.INTERPRETER) if is_libpython(request.file_name) else None
+def _part_of_interpreter(suppliers: Suppliers, request: Request) -> Need | None:
+    return request.met(Reason.INTERPRETER) if suppliers.loader.is_python(request.name) else None
 
 
 def _part_of_driver(suppliers: Suppliers, request: Request) -> Need | None:

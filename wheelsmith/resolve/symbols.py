@@ -14,8 +14,9 @@ from wheelsmith.options.globs import matches_any
 from wheelsmith.places import Candidate
 from wheelsmith.platforms.linux.libc import is_python_api, libc_symbols
 from wheelsmith.platforms.linux.policy import is_libc
+from wheelsmith.resolve.direct_symbols import DirectBinder
 from wheelsmith.resolve.scope import Library, Scope, blob_of, files_by_name, label_of
-from wheelsmith.resolve.unbound import Doubt, Unbound
+from wheelsmith.resolve.unbound import Binder, Doubt, Unbound
 from wheelsmith.run import Run
 from wheelsmith.vendors.stacks import Stacks
 from wheelsmith.wheel.python_code import PythonCode
@@ -34,8 +35,15 @@ class _Fate(NamedTuple):
     blamed: str | None = None
 
 
-class Binder:
-    """Binds the symbols of one graph. Those that match a glob in `allowed` need no definition."""
+def binder_for(graph: Graph, stacks: Stacks, code: PythonCode, allowed: Sequence[str], run: Run) -> Binder:
+    """The symbols that match a glob in `allowed` need no definition."""
+    if graph.platform.system == "linux":
+        return _ScopeBinder(graph, stacks, code, allowed, run)
+    return DirectBinder(graph, allowed, run)
+
+
+class _ScopeBinder:
+    """Binds ELF symbols, each of which may come from any library in its scope."""
 
     def __init__(self, graph: Graph, stacks: Stacks, code: PythonCode, allowed: Sequence[str], run: Run) -> None:
         self._graph, self._stacks, self._code, self._allowed, self._run = graph, stacks, code, allowed, run

@@ -5,8 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from wheelsmith.binary.model import System
 from wheelsmith.places import Folder, Found, Place
-from wheelsmith.platforms.linux.host import Host
+from wheelsmith.platforms.host import Host
 from wheelsmith.vendors.model import Stack, fill
 from wheelsmith.vendors.releases import Release, read_release
 
@@ -16,7 +17,7 @@ class Toolkits:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._folders: dict[tuple[Stack, Release], list[Folder]] = {}
+        self._folders: dict[tuple[Stack, Release, System], list[Folder]] = {}
 
     def roots(self, stack: Stack, release: Release) -> list[Path]:
         roots = [Path(value) for name in stack.toolkit.variables if (value := os.environ.get(name))]
@@ -25,16 +26,16 @@ class Toolkits:
                 roots += sorted(self._host.rooted("/").glob(glob.lstrip("/")), reverse=True)
         return roots
 
-    def folders(self, stack: Stack, release: Release) -> list[Folder]:
+    def folders(self, stack: Stack, release: Release, system: System) -> list[Folder]:
         """The library folders of all the roots."""
-        if (stack, release) not in self._folders:
-            self._folders[stack, release] = [
+        if (stack, release, system) not in self._folders:
+            self._folders[stack, release, system] = [
                 Folder(folder, Found.TOOLKIT, root, self._host.sysroot, stack.title)
                 for root in self.roots(stack, release)
-                for glob in stack.toolkit.folders
+                for glob in (stack.toolkit.windows_folders if system == "windows" else stack.toolkit.folders)
                 for folder in ([root] if glob == "." else sorted(root.glob(glob)))
             ]
-        return self._folders[stack, release]
+        return self._folders[stack, release, system]
 
 
 def is_in_standard_root(path: str, stack: Stack) -> bool:

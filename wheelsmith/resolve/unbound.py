@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from wheelsmith.binary.model import Symbol
+from wheelsmith.binary.model import Exports, Symbol
 from wheelsmith.graph import Binary, Process
 
 _MOST_LIBRARIES_NAMED = 3
@@ -34,6 +34,15 @@ class Unbound(NamedTuple):
     def causes(self) -> Iterator[str]:
         lacking = f"{self.blamed} does not define" if self.blamed else "nothing that it loads defines"
         return (f"`{self.binary.label}` needs `{symbol}`, which {lacking}" for symbol in sorted(map(str, self.symbols)))
+
+
+class Binder(Protocol):
+    """Binds the symbols of one graph as its system's loader would."""
+
+    def unbound(self) -> list[Unbound]: ...
+
+    def exports(self, library: Binary) -> Exports:
+        """What a library, which need not be in the graph, has of the symbols that are unbound."""
 
 
 def doubts_note(unbound: Sequence[Unbound]) -> list[str]:

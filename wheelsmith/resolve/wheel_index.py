@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 from fnmatch import fnmatchcase
 
-from wheelsmith.binary.names import file_name_of, has_hash_suffix, stem_of
+from wheelsmith.binary.names import file_name_of, folded, has_hash_suffix, stem_of
 from wheelsmith.graph import Binary
 from wheelsmith.places import is_stub_path
 from wheelsmith.platforms.linux.loader import variant_of
@@ -20,18 +20,18 @@ class WheelIndex:
         self._tree, self._passed_by = tree, () if is_musl else foreign
         self._by_place: dict[str, Binary] = {}
         self._by_file_name: defaultdict[str, list[Binary]] = defaultdict(list)
-        self._by_soname: defaultdict[str | None, list[Binary]] = defaultdict(list)
+        self._by_soname: defaultdict[str, list[Binary]] = defaultdict(list)
         self._by_stem: defaultdict[str, list[Binary]] = defaultdict(list)
         self._variants: defaultdict[str, list[Binary]] = defaultdict(list)
         for binary in binaries:
             if (binary.facts.is_library or not binary.facts.is_static) and binary.source is None:
-                place = f"{binary.folder}/{binary.file_name}"
+                place = f"{binary.folder}/{folded(binary.file_name)}"
                 self._by_place[place] = binary
                 if variant := variant_of(place):
                     self._variants[variant[0]].append(binary)
                 elif not is_stub_path(binary.label):
-                    self._by_file_name[binary.file_name].append(binary)
-                    self._by_soname[binary.facts.linkage.soname].append(binary)
+                    self._by_file_name[folded(binary.file_name)].append(binary)
+                    self._by_soname[file_name_of(binary.facts.linkage.soname or "")].append(binary)
                     self._by_stem[stem_of(binary.plain_name)].append(binary)
 
     def names_like(self, pattern: str) -> list[str]:
@@ -59,13 +59,14 @@ class WheelIndex:
 
     def by_name(self, name: str, needer: Binary | None) -> list[Binary]:
         """Files of that name, the likeliest first."""
-        return _nearest_first(self._by_file_name.get(file_name_of(name), []), needer)
+        return _nearest_first(self._by_file_name.get(folded(file_name_of(name)), []), needer)
 
     def by_soname(self, name: str, needer: Binary | None) -> list[Binary]:
         return _nearest_first(self._by_soname.get(file_name_of(name), []), needer)
 
     def by_former_name(self, name: str, needer: Binary | None, any_version: bool) -> list[Binary]:
         """Files that a repair tool renamed and, with `any_version`, those whose name only adds a version."""
+        name = folded(file_name_of(name)) if name.startswith("@") or "/" not in name else name
         namesakes = self._by_stem.get(stem_of(name), [])
         fitting = (one for one in namesakes if f"{one.plain_name}.".startswith(f"{name}."))
         return _nearest_first([one for one in fitting if any_version or has_hash_suffix(one.file_name)], needer)

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from packaging.markers import Marker
 
-from wheelsmith.platforms.linux.tags import parse_linux_tag
-from wheelsmith.platforms.markers import may_hold, python_minors
+from wheelsmith.platforms.markers import SYSTEM_MARKERS, machine_names, may_hold, python_minors, system_of
+from wheelsmith.platforms.systems import has_code
 from wheelsmith.run import Run
-from wheelsmith.vendors.model import LINUX_MARKER
 from wheelsmith.wheel import requirements
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
 from wheelsmith.wheel.name import canonical
@@ -15,19 +14,19 @@ from wheelsmith.wheel.requirements import FIELD
 
 
 def for_each_of_release(drafts: Drafts, run: Run, bundle: Callable[[Draft], Draft]) -> Drafts:
-    """Bundle each wheel. The others of a Linux wheel's release pass through, to get the same new requirements."""
+    """Bundle each wheel. Beside those, one with nothing to bundle passes through, and gets its release's new lines."""
+    native = [draft for draft in drafts if has_code(draft.binaries(run), draft.name.tags.platform)]
+    is_mixed = len({system_of(draft.name.tags.platform) for draft in native} - {None}) > 1
 
     def bundled(draft: Draft) -> Draft:
-        has_linux_sibling = any(_architectures(other) and _is_one_release(draft, other) for other in drafts)
-        if (
-            _architectures(draft)
-            or not has_linux_sibling
-            or ("any" in draft.name.tags.platform and draft.binaries(run))
-        ):
+        tags = draft.name.tags.platform
+        is_unread = "any" not in tags and system_of(tags) is None
+        others = (other for other in drafts if other is not draft and system_of(other.name.tags.platform))
+        is_beside_others = is_mixed or any(_is_one_release(draft, other) for other in others)
+        has_work = system_of(tags) == "linux" or any(draft is other for other in native)
+        if not is_beside_others or (has_work and not is_unread):
             return bundle(draft)
-        if "any" in draft.name.tags.platform:
-            return draft
-        return draft.with_warnings(["its libraries are not bundled, as it is not for Linux"])
+        return draft.with_warnings(["its libraries are not bundled: its system is not known"] if is_unread else [])
 
     return with_shared_requirements(drafts, for_each(drafts, run, bundled))
 
@@ -42,10 +41,6 @@ def with_shared_requirements(before: Drafts, after: Drafts) -> Drafts:
 
 def _is_one_release(one: Draft, other: Draft) -> bool:
     return (canonical(one.name.project), one.name.version) == (canonical(other.name.project), other.name.version)
-
-
-def _architectures(draft: Draft) -> set[str]:
-    return {tag.architecture for tag in map(parse_linux_tag, draft.name.tags.platform) if tag}
 
 
 def _with_all_new_lines(old: Draft, new: Draft, release: list[tuple[Draft, Draft]]) -> Draft:
@@ -64,7 +59,7 @@ def _with_all_new_lines(old: Draft, new: Draft, release: list[tuple[Draft, Draft
             lines.append(narrowed)
         elif line in new.metadata.values(FIELD):
             lines.append(line)
-    if lines and "any" in new.name.tags.platform:
+    if "any" in new.name.tags.platform and any('"Linux"' in line for line in lines):
         new = new.with_warnings(["markers cannot tell musl from glibc, so on musl it has the new requirements too"])
     kept = old.metadata.values(FIELD)
     return new._replace(metadata=new.metadata.with_values(FIELD, [*kept, *(one for one in lines if one not in kept)]))
@@ -72,11 +67,12 @@ def _with_all_new_lines(old: Draft, new: Draft, release: list[tuple[Draft, Draft
 
 def _only_for(line: str, drafts: list[Draft], others: list[Draft]) -> str | None:
     """The line with a marker that holds for some wheels and not for the others, if markers can tell them apart."""
-    machines = sorted({machine for draft in drafts for machine in _architectures(draft)})
+    machines = sorted({machine for draft in drafts for machine in machine_names(draft.name.tags)})
+    systems = sorted({system for draft in drafts if (system := system_of(draft.name.tags.platform))})
     minors = sorted({minor for draft in drafts for minor in python_minors(draft.name.tags)})
     is_per_python = all(python_minors(draft.name.tags) for draft in drafts)
     conditions = [
-        LINUX_MARKER,
+        " or ".join(SYSTEM_MARKERS[system] for system in systems),
         " or ".join(f'platform_machine == "{machine}"' for machine in machines),
         " or ".join(f'python_version == "3.{minor}"' for minor in minors if is_per_python),
     ]

@@ -1,10 +1,13 @@
 """Changes binaries as the user spells it out: their search path, the names that they need, and their stack."""
 
+from wheelsmith.binary.formats import FORMATS
 from wheelsmith.binary.model import Edit, Facts
+from wheelsmith.binary.names import folded
 from wheelsmith.binary.rewriting import edited
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import EditOptions
 from wheelsmith.options.globs import matching_members, split_pair
+from wheelsmith.platforms.markers import system_of
 from wheelsmith.results import Change
 from wheelsmith.run import Run
 from wheelsmith.wheel.changes import linkage_changes
@@ -14,17 +17,27 @@ from wheelsmith.wheel.draft import Draft, Drafts, for_each
 def relink(drafts: Drafts, options: EditOptions, run: Run) -> Drafts:
     """The step for `--set-rpath`, `--replace-needed` and `--clear-execstack`."""
     rpaths = [split_pair("--set-rpath", text, "GLOB=PATHS") for text in options.set_rpath]
-    renames = dict(split_pair("--replace-needed", text, "OLD=NEW") for text in options.replace_needed)
+    pairs = (split_pair("--replace-needed", text, "OLD=NEW") for text in options.replace_needed)
+    renames = {folded(old): new for old, new in pairs}
     if not all(renames.values()):
         raise OptionError("`--replace-needed` needs a new name after `=`", flags=["--replace-needed"])
 
     def relinked(draft: Draft) -> Draft:
-        binaries = {name: facts for name, facts in draft.binaries(run).items() if not facts.is_static}
+        system = system_of(draft.name.tags.platform) or "linux"
+        binaries = {
+            name: one for name, one in draft.binaries(run).items() if one.system == system and not one.is_static
+        }
+        if (rpaths and system == "windows") or (options.clear_execstack and system != "linux"):
+            raise OptionError(f"{FORMATS[system]} files have no such setting")
 
         def select(flag: str, glob: str) -> list[str]:
             found = matching_members(glob, binaries)
             others = [] if found else matching_members(glob, draft.members)
-            hint = f"`{others[0]}` is no dynamically linked ELF file for a known processor" if others else None
+            hint = (
+                f"`{others[0]}` is no dynamically linked {FORMATS[system]} file for a known processor"
+                if others
+                else None
+            )
             run.globs.note(flag, glob, bool(found), binaries, hint)
             return found
 
@@ -51,7 +64,7 @@ def _doubtful_entries(paths: dict[str, str]) -> list[str]:
     return [
         f"the search path entry {entry!r} does not start at `$ORIGIN`; did the shell expand it?"
         for entry in entries
-        if not entry.startswith(("$ORIGIN", "${ORIGIN}"))
+        if not entry.startswith(("$ORIGIN", "${ORIGIN}", "@loader_path", "@executable_path"))
     ]
 
 

@@ -7,7 +7,8 @@ from wheelsmith.binary.reading import facts_of
 from wheelsmith.blob import Blob
 from wheelsmith.errors import PlatformTagError
 from wheelsmith.options.commands import RetagOptions, WriteOptions
-from wheelsmith.platforms.linux.tags import ensure_linux_tag, is_for_older_arm, parse_linux_tag
+from wheelsmith.platforms.linux.tags import ensure_linux_tag, is_for_older_arm
+from wheelsmith.platforms.markers import system_of
 from wheelsmith.run import Run
 from wheelsmith.steps.identity import changed_tags
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
@@ -61,23 +62,28 @@ def verify_python_tags(drafts: Drafts, options: WriteOptions, run: Run) -> Draft
 def _judged(draft: Draft, tags: frozenset[str], added: frozenset[str] | None, options: RetagOptions, run: Run) -> Draft:
     """Give the draft the tags if the added ones are true; or, if `added` is None, the most portable true ones."""
     # Imported here so that a plain retag does not pay for the resolver.
-    from wheelsmith.platforms.linux.verdict import Judge, linux_only_member
+    from wheelsmith.platforms.systems import judge_for, misfit
     from wheelsmith.resolve.installed import resolve_draft
 
-    is_for_linux = any(map(parse_linux_tag, tags)) or (added is None and "any" in tags)
-    if not is_for_linux:
-        if found := linux_only_member(draft.members, draft.binaries(run)):
-            raise PlatformTagError(f"{'.'.join(sorted(tags))} would be false: {found.objection}")
+    binaries, is_open = draft.binaries(run), added is None and "any" in tags
+    if not is_open and (found := misfit(tags, draft.members, binaries)):
+        raise PlatformTagError(f"{'.'.join(sorted(tags))} would be false: {found.objection}")
+    # A fat file is judged by the slices that the new tags ask for.
+    is_same_linux = system_of(tags) == system_of(draft.name.tags.platform) == "linux"
+    graph = resolve_draft(draft if is_same_linux else draft.with_platform_tags(tags), run)
+    if graph is None or not (is_open or system_of(tags)):
         return draft.with_platform_tags(tags)
-    graph = resolve_draft(draft, run)
-    judge = Judge(graph, check_isa=not options.disable_isa_ext_check)
-    verdict = judge.best(tags)
+    judge = judge_for(graph, binaries, not options.disable_isa_ext_check)
     if added is None:
-        kept = {tag for tag in tags if is_for_older_arm(tag) and not judge.objection_to(tag)}
-        added = tags = frozenset({*judge.true_tags(verdict), *kept})
+        best, reason = judge.best_tags(tags)
+        if not best:
+            raise PlatformTagError(f"no portable tag is true: {reason}", hint=judge.advice_for(tags))
+        added = tags = frozenset(
+            {*best, *(tag for tag in tags if is_for_older_arm(tag) and not judge.objection_to(tag))}
+        )
     for tag in sorted(added):
         if objection := judge.objection_to(tag):
-            raise PlatformTagError(f"{tag} would be false: {objection}", hint=judge.advice(verdict))
+            raise PlatformTagError(f"{tag} would be false: {objection}", hint=judge.advice_for(tags))
     missing = {need.name for _, need in graph.edges() if need.supplier == "missing" and need.relation == "needed"}
     if missing and not all(tag.startswith("linux_") for tag in added):
         draft = draft.with_warnings([f"the tag holds only where these are installed too: {', '.join(sorted(missing))}"])

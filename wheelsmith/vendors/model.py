@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct, field
 
+from wheelsmith.binary.model import System
 from wheelsmith.binary.names import abi_of
 from wheelsmith.wheel.name import canonical, parse_version
 
@@ -73,6 +74,7 @@ class Toolkit(Table, frozen=True):
     variables: tuple[str, ...] = ()
     roots: tuple[AbsolutePath, ...] = ()
     folders: tuple[RelativePath, ...] = ()
+    windows_folders: tuple[RelativePath, ...] = ()
     version_files: dict[str, VersionPattern] = {}
 
     def __post_init__(self) -> None:
@@ -86,6 +88,7 @@ class Packaging(Table, frozen=True):
 
     distribution: dict[MajorOrAny, Project] = {}
     folder: dict[MajorOrAny, tuple[RelativePath, ...]] = {}
+    windows_folder: dict[MajorOrAny, tuple[RelativePath, ...]] = {}
     unmodified: Switch = False
 
 
@@ -173,9 +176,10 @@ class Component(NamedTuple):
     def is_shipped_as(self, project: str) -> bool:
         return canonical(project) in self.distributions((*self.stack.majors, None))
 
-    def folders(self, major: int | None) -> list[str]:
+    def folders(self, major: int | None, system: System = "linux") -> list[str]:
         """Where its distribution installs the libraries, relative to site-packages."""
-        templates = for_major(self.table.folder, major) or ()
+        on_windows = for_major(self.table.windows_folder, major) if system == "windows" else None
+        templates = on_windows or for_major(self.table.folder, major) or ()
         return [folder for template in templates if (folder := self._fill(template, major))]
 
     def majors_of(self, library: str) -> set[int]:

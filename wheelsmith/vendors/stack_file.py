@@ -14,7 +14,7 @@ from wheelsmith.vendors.model import ANY_MAJOR, PLACEHOLDER, DataFolder, MajorOr
 
 FORMAT = 1
 _PLACEHOLDERS = frozenset({"major", "minor", "abi", "component", "package", "gfx"})
-_INHERITED = ("distribution", "folder", "unmodified")
+_INHERITED = ("distribution", "folder", "windows-folder", "unmodified")
 # What word processors and web pages put in place of a space.
 _TYPOGRAPHIC_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 

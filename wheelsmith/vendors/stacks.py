@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
 
 from wheelsmith.binary.model import Facts
-from wheelsmith.binary.names import file_name_of, plain_name
+from wheelsmith.binary.names import file_name_of, folded, plain_name
 from wheelsmith.options.commands import STACK_OPTIONS, CommonOptions
 from wheelsmith.options.globs import literal_start
 from wheelsmith.vendors.model import Component, Rules, Stack, for_major
@@ -19,13 +19,14 @@ class _GlobIndex(Generic[Value]):
     """Values by glob. Compiling some 200 globs would cost a small wheel more than all its other work."""
 
     def __init__(self, entries: Iterable[tuple[Iterable[str], Value]]) -> None:
-        self._entries = [(literal_start(glob), glob, value) for globs, value in entries for glob in globs]
+        self._entries = [(literal_start(glob), glob, value) for globs, value in entries for glob in map(folded, globs)]
         self._known: dict[str, list[Value]] = {}
 
     def matching(self, name: str) -> list[Value]:
         if name not in self._known:
+            key = folded(name)
             self._known[name] = [
-                value for start, glob, value in self._entries if name.startswith(start) and fnmatchcase(name, glob)
+                value for start, glob, value in self._entries if key.startswith(start) and fnmatchcase(key, glob)
             ]
         return self._known[name]
 
@@ -86,8 +87,9 @@ class Stacks:
         return any(component.is_shipped_as(project) for component in self._all_components)
 
     def changeable(self, binaries: Mapping[str, Facts]) -> list[str]:
-        """The members that may be made smaller. Static programs may check their own bytes."""
-        return [name for name, one in binaries.items() if not (one.is_static or self.is_unmodified(plain_name(name)))]
+        """The ELF files that may be made smaller. Static programs may check their own bytes."""
+        linked = (name for name, one in binaries.items() if one.system == "linux" and not one.is_static)
+        return [name for name in linked if not self.is_unmodified(plain_name(name))]
 
     def vendors_among(self, members: Iterable[str], project: str) -> set[str]:
         """The members that a project has taken from a vendor."""

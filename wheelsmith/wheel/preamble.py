@@ -10,7 +10,12 @@ _SILENT_TOKENS = (tokenize.ENCODING, tokenize.COMMENT, tokenize.NL)
 
 
 def with_first_statements(module: str, source: bytes, statements: bytes) -> bytes:
+    """They get the module's own line ends, and are not added twice."""
     start = _end_of_preamble(module, source)
+    if source.partition(b"\n")[0].endswith(b"\r"):
+        statements = statements.replace(b"\n", b"\r\n")
+    if statements in source:
+        return source
     starts_a_line = source[:start] in (b"", BOM_UTF8) or source[:start].endswith(b"\n")
     return source[:start] + (b"" if starts_a_line else b"\n") + statements + source[start:]
 
@@ -29,7 +34,7 @@ def _end_of_preamble(module: str, source: bytes) -> int:
             elif token.type not in _SILENT_TOKENS:
                 statement.append(token)
     except (SyntaxError, tokenize.TokenError, UnicodeDecodeError) as error:
-        raise OptionError(f"`{module}` must preload what is included, but is not valid Python: {error}") from error
+        raise OptionError(f"`{module}` must load libraries, but is not valid Python: {error}") from error
     if not statement:
         return len(source)
     lines = io.BytesIO(source).readlines()[: statement[0].start[0] - 1]

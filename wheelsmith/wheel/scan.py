@@ -5,10 +5,11 @@ from io import BufferedReader
 from typing import NamedTuple
 
 from wheelsmith import limits
+from wheelsmith.binary.formats import MAGIC_SIZE, starts_like_binary
 from wheelsmith.binary.model import Facts
-from wheelsmith.binary.reading import MAGIC_SIZE, facts_in, gpu_code_of, known_facts, starts_like_binary
+from wheelsmith.binary.reading import facts_in, gpu_code_of, known_facts
 from wheelsmith.blob import CHUNK, Blob, Memory
-from wheelsmith.errors import ElfError, InvalidWheelError
+from wheelsmith.errors import BinaryError, InvalidWheelError
 from wheelsmith.run import Run
 from wheelsmith.wheel.paths import as_meant
 from wheelsmith.wheel.reader import Wheel, read_text
@@ -32,7 +33,7 @@ class Scan(NamedTuple):
     digests: dict[str, Digest]
     binaries: dict[str, Facts]
     gpu_code: dict[str, dict[str, int]]
-    damaged: dict[str, InvalidWheelError | ElfError]
+    damaged: dict[str, InvalidWheelError | BinaryError]
     record_faults: tuple[tuple[str, str], ...]
 
     def ensure_undamaged(self) -> None:
@@ -51,7 +52,7 @@ def scan_wheel(wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: b
                     digest, binary = _scan_member(name, entry, handle, run, verify=verify, facts=facts)
                     if binary and gpu_code:
                         scan.gpu_code[name] = gpu_code_of(name, entry, run)
-                except (InvalidWheelError, ElfError) as error:
+                except (InvalidWheelError, BinaryError) as error:
                     scan.damaged[name] = error
                     continue
                 if digest:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from wheelsmith.binary.elf import records as elf
+from wheelsmith.binary.elf import symbols
 from wheelsmith.binary.elf.faults import find_faults
 from wheelsmith.binary.elf.image import Image, decode
-from wheelsmith.binary.elf.symbols import read_imports
-from wheelsmith.binary.model import Facts, Linkage
+from wheelsmith.binary.model import Exports, Facts, Linkage, Wanted
 from wheelsmith.binary.names import is_loader
 from wheelsmith.blob import Reader
 from wheelsmith.errors import ElfError
@@ -61,7 +61,7 @@ def read_facts(reader: Reader) -> Facts | None:
         is_library=bool(image.dynamic) and not is_program,
         interpreter=interpreter_path,
         linkage=linkage,
-        imports=read_imports(image),
+        imports=symbols.read_imports(image),
         executable_stack=has_executable_stack(image),
         faults=tuple(find_faults(image, static)),
         packed_relocations=elf.DT_RELR in image.tags,
@@ -72,6 +72,14 @@ def read_facts(reader: Reader) -> Facts | None:
             image.strings(entry.val for entry in image.dynamic if entry.tag == elf.DT_AUXILIARY).values()
         ),
     )
+
+
+def exported_names(reader: Reader) -> Iterator[str]:
+    return symbols.exported_names(Image(reader))
+
+
+def read_exports(reader: Reader, wanted: Wanted) -> Exports:
+    return symbols.read_exports(Image(reader), wanted)
 
 
 def is_static(image: Image) -> bool:

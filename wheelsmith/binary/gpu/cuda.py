@@ -8,7 +8,8 @@ from wheelsmith import limits
 from wheelsmith.binary.gpu.model import Code, Container
 from wheelsmith.blob import Reader
 
-SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+# PE cuts a name to eight letters.
+SECTIONS = (".nv_fatbin", "__nv_relfatbin", ".nv_fatb")
 MAGICS = ((0xBA55ED50).to_bytes(4, "little"),)
 # magic, version, header size, size of the entries
 _CONTAINER = Struct("<4sHHQ")

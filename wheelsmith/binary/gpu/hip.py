@@ -14,7 +14,7 @@ from wheelsmith.binary.gpu.model import Code, Container, walk
 from wheelsmith.blob import CHUNK, Part, Reader, Rope
 from wheelsmith.limits import KIB, MIB
 
-SECTIONS = (".hip_fatbin",)
+SECTIONS = (".hip_fatbin", ".hip_fat")
 _PLAIN, _COMPRESSED = MAGICS = (b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")
 # magic, version, method; then by version: total size, plain size, hash
 _COMPRESSED_HEADER = Struct("<4sHH")

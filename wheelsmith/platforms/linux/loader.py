@@ -3,10 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from wheelsmith.binary.model import Platform
+from wheelsmith.binary.names import file_name_of
 from wheelsmith.graph import Binary
+from wheelsmith.platforms.linux.policy import is_libpython, is_system_library
+from wheelsmith.platforms.loader import Loader, SearchPath
 from wheelsmith.wheel import scheme
 from wheelsmith.wheel.name import Tags
 
@@ -27,21 +29,8 @@ _MULTIARCH = {
 _ARM_ABIS = {"armv7l": "eabihf", "armel": "eabi"}
 
 
-class SearchPath(NamedTuple):
-    """The folders in which the loader looks for a binary's libraries, before its default ones.
-
-    Installed folders and those of this host stand side by side. With `follows_variables`, LD_LIBRARY_PATH comes first.
-    """
-
-    folders: tuple[str, ...] = ()
-    follows_variables: bool = False
-
-    def on_host(self) -> "SearchPath":
-        return self._replace(folders=tuple(folder for folder in self.folders if not scheme.is_installed(folder)))
-
-
-class Loader:
-    """Works out search paths, for the binaries of one wheel and the libraries that they lead to on this host."""
+class LinuxLoader(Loader):
+    """glibc's loader, or musl's."""
 
     def __init__(self, platform: Platform, tree: scheme.Tree, tags: Tags | None) -> None:
         self._platform, self._tree, self.is_musl = platform, tree, platform.libc == "musl"
@@ -55,15 +44,17 @@ class Loader:
         return SearchPath(self.passed_on(binary, inherited), follows_variables=self.is_musl)
 
     def passed_on(self, binary: Binary, inherited: tuple[str, ...]) -> tuple[str, ...]:
-        """What the libraries that a binary is the first to need inherit from it."""
         return inherited if self._shuts_out(binary) else tuple(dict.fromkeys(self._folders_of(binary) + inherited))
 
-    def path_as_found(self, binary: Binary) -> SearchPath:
-        """A binary's search path, with what it inherits from those by which the search came to it."""
-        inherited: tuple[str, ...] = ()
-        for needer in binary.chain()[:-1]:
-            inherited = self.passed_on(needer, inherited)
-        return self.search_path(binary, inherited)
+    def is_system_library(self, name: str, path: SearchPath = SearchPath()) -> bool:  # noqa: B008 (it is immutable)
+        return is_system_library(file_name_of(name), self._platform.libc)
+
+    def is_python(self, name: str) -> bool:
+        return is_libpython(file_name_of(name))
+
+    def name_once_loaded(self, binary: Binary) -> str | None:
+        # musl knows a loaded library only by the name that it was searched under.
+        return None if self.is_musl else binary.facts.linkage.soname
 
     def path_for_name(self, name: str, needer: Binary, path: SearchPath) -> SearchPath:
         """A name with a slash is a path itself. If that leads nowhere, the file may still be on this host."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wheelsmith.binary.model import Linkage
 from wheelsmith.errors import ElfError
 from wheelsmith.graph import Binary
-from wheelsmith.platforms.linux.loader import Loader, folder_of
+from wheelsmith.platforms.linux.loader import LinuxLoader, folder_of
 from wheelsmith.wheel.scheme import PYTHON_FOLDER
 
 OWN_FOLDER = "$ORIGIN"
@@ -46,7 +46,7 @@ def pointed(
     origin: str,
     kept_entries: list[str],
     pointers: Pointers,
-    loader: Loader,
+    loader: LinuxLoader,
     holds: Callable[[str], bool],
 ) -> Linkage:
     """The linkage of a binary that is installed in `origin`, given the entries of its old search path that stay.

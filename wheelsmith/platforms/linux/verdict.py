@@ -1,13 +1,13 @@
 """Which platform tags are true of a graph, and what makes the others false."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelsmith.binary.model import Facts, Libc
-from wheelsmith.binary.names import is_library_name
 from wheelsmith.errors import PlatformTagError
 from wheelsmith.graph import Binary, Graph
+from wheelsmith.platforms.judge import BestTags, Judge, who
 from wheelsmith.platforms.linux.loader import variant_of
 from wheelsmith.platforms.linux.policy import Policy, is_libc, libc_of, policies, policy_of
 from wheelsmith.platforms.linux.tags import parse_linux_tag
@@ -17,7 +17,6 @@ _FIRST_WITH_PACKED_RELOCATIONS = {"glibc": (2, 36), "musl": (1, 2)}
 _UNPORTABLE_PYTHON_SYMBOLS = frozenset({"PyFPE_jbuf", "PyFPE_dummy", "PyFPE_counter"})
 # A plain `linux_*` tag names the kernel's machine, which runs these binaries too.
 _KERNELS = {"armel": "armv7l", "mips": "mips64", "sparc": "sparc64"}
-_OTHER_SYSTEMS = (".dll", ".pyd", ".dylib", ".exe")
 # The gravity of an objection that no version number expresses.
 _SLIGHT, _PAST_ANY_VERSION, _WRONG_LIBC = (0,), (99,), (100,)
 
@@ -47,8 +46,8 @@ class _Objection(NamedTuple):
     library: str | None = None
 
 
-class Judge:
-    """Judges tags for one graph. Every command asks it, so all give the same verdict."""
+class LinuxJudge(Judge):
+    """Judges by the policies."""
 
     def __init__(self, graph: Graph, check_isa: bool = True) -> None:
         self._graph, self._check_isa, self._architecture = graph, check_isa, graph.platform.architecture
@@ -74,6 +73,13 @@ class Judge:
             verdict = Verdict(None, objection.text, objection.library)
         return verdict
 
+    def best_tags(self, claimed: frozenset[str]) -> BestTags:
+        verdict = self.best(claimed)
+        return BestTags(verdict.policy.tags if verdict.policy else (), verdict.reason)
+
+    def advice_for(self, claimed: frozenset[str]) -> str:
+        return self.advice(self.best(claimed))
+
     def true_tags(self, verdict: Verdict) -> tuple[str, ...]:
         """The tags of a verdict's policy. To have none is an error."""
         if verdict.policy is None:
@@ -83,14 +89,13 @@ class Judge:
         return verdict.policy.tags
 
     def objection_to(self, tag: str) -> str | None:
-        """Say why a Linux tag is false; None if it is true, or is no Linux tag."""
         claim = parse_linux_tag(tag)
         if claim is None or not self._graph.needs:
             return None
         if claim.libc is None and claim.architecture in (self._architecture, _KERNELS.get(self._architecture)):
             return None
         if claim.libc is None or claim.architecture != self._architecture:
-            return f"{_who(next(iter(self._graph.needs)))} is built for {self._machine}"
+            return f"{who(next(iter(self._graph.needs)))} is built for {self._machine}"
         if policy := policy_of(claim):
             objection = self._gravest_objection(policy)
             return objection.text if objection else None
@@ -98,7 +103,6 @@ class Judge:
         return f"the oldest tag for {claim.architecture} is {known[0].tags[0]}" if known else None
 
     def advice(self, verdict: Verdict) -> str:
-        """Say what to do about a false tag."""
         if verdict.policy:
             return (
                 f"The most portable true tag is {verdict.policy.tags[0]}, which `wheelsmith retag --platform-tag auto` "
@@ -116,7 +120,7 @@ class Judge:
         if not found:
             return None
         objection, binary = max(found, key=lambda pair: pair[0].gravity)
-        return objection._replace(text=f"{_who(binary)} {objection.text}")
+        return objection._replace(text=f"{who(binary)} {objection.text}")
 
     def _objections(self, binary: Binary, policy: Policy) -> Iterator[_Objection]:
         facts = binary.facts
@@ -167,28 +171,3 @@ def _unpromised_libraries(facts: Facts, system: set[str], policy: Policy, newest
 
 def _if_copyable(library: str) -> str | None:
     return None if is_libc(library) else library
-
-
-class LinuxOnly(NamedTuple):
-    """A member that makes a tag for another system, or for any, false."""
-
-    member: str
-    objection: str
-
-
-def linux_only_member(members: Iterable[str], binaries: Mapping[str, Facts]) -> LinuxOnly | None:
-    """A wheel may carry helpers for every system and choose at run time. A library for Linux alone is a mistake."""
-    if any(name.endswith(_OTHER_SYSTEMS) for name in members):
-        return None
-    for name, facts in sorted(binaries.items()):
-        if facts.is_library and is_library_name(name):
-            return LinuxOnly(name, f"`{name}` is built for Linux on {facts.architecture}")
-    return None
-
-
-def _who(binary: Binary) -> str:
-    """Name a binary and, for a copy, the way to it."""
-    if binary.needed_by is None:
-        return f"`{binary.label}`"
-    way = " -> ".join(one.file_name if one.source else one.label for one in binary.chain())
-    return f"`{binary.label}` (through {way})"

@@ -5,26 +5,29 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from wheelsmith.binary.model import Fault, Platform
+from wheelsmith.binary.reading import signature_fault
 from wheelsmith.errors import some_of
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.limits import KIB, MIB
 from wheelsmith.options.commands import CheckOptions
 from wheelsmith.places import Found, WheelPlace, is_stub_path
+from wheelsmith.platforms.judge import Judge
 from wheelsmith.platforms.linux.loader import ORIGIN, is_refused_for_its_stack, is_standard_place, varies_by_machine
-from wheelsmith.platforms.linux.tags import parse_linux_tag
-from wheelsmith.platforms.linux.verdict import Judge, linux_only_member
+from wheelsmith.platforms.macos.loader import is_in_system
+from wheelsmith.platforms.markers import system_of
+from wheelsmith.platforms.systems import judge_for, misfit
+from wheelsmith.platforms.windows.runtime import old_runtimes
 from wheelsmith.reports.check import needs
 from wheelsmith.reports.check.findings import Note, finding
 from wheelsmith.resolve.choices import read_choices
 from wheelsmith.resolve.data_folders import data_folders
 from wheelsmith.resolve.installed import Installed, resolve_scan
 from wheelsmith.resolve.providers import provider_at
-from wheelsmith.resolve.symbols import Binder
+from wheelsmith.resolve.symbols import binder_for
 from wheelsmith.resolve.unbound import doubts_note
 from wheelsmith.results import Finding
 from wheelsmith.run import Run
 from wheelsmith.vendors.stacks import Stacks
-from wheelsmith.wheel.python_code import PythonCode
 from wheelsmith.wheel.reader import Wheel
 from wheelsmith.wheel.scan import Scan
 from wheelsmith.wheel.scheme import installed_path
@@ -40,21 +43,22 @@ def findings(
     choices = run.once(read_choices, lambda: read_choices(options))
     providers = (provider_at(WheelPlace(wheel.file.path, Found.PROVIDER)) for wheel in siblings)
     installed = resolve_scan(scan, choices._replace(providers=(*choices.providers, *providers)), run)
-    if installed is None:
-        return
     tags = scan.wheel.name.tags.platform
-    if not any(map(parse_linux_tag, tags)):
-        if found := linux_only_member(scan.wheel.entries, scan.binaries):
-            yield finding("false-tag", f"{'.'.join(sorted(tags))} is false: {found.objection}", found.member)
+    if found := misfit(tags, scan.wheel.entries, scan.binaries):
+        yield finding("false-tag", f"{'.'.join(sorted(tags))} is false: {found.objection}", found.member)
+    if installed is None or found or system_of(tags) is None:
         return
-    yield from _false_tags(tags, Judge(installed.graph, check_isa=not options.disable_isa_ext_check))
+    graph, code = installed.graph, installed.code
+    yield from _false_tags(tags, judge_for(graph, scan.binaries, not options.disable_isa_ext_check))
     if not is_whole:
         return
-    code = PythonCode((name, entry) for name, entry in scan.wheel.entries.items() if name not in scan.damaged)
-    unbound = Binder(installed.graph, installed.suppliers.stacks, code, options.allow_undefined, run).unbound()
+    unbound = binder_for(graph, installed.suppliers.stacks, code, options.allow_undefined, run).unbound()
     yield from needs.findings(installed, code, unbound)
     yield from doubts_note(unbound)
     yield from _taken_on_trust(installed)
+    yield from _signatures(graph, run)
+    for old in old_runtimes(graph):
+        yield finding("old-runtime" if old.crashes else "older-runtime", str(old), old.binary.label)
     for binary in installed.graph.needs:
         yield from _loader_faults(binary, installed.graph.platform)
         yield from _vendor_faults(binary, scan, installed.suppliers.stacks)
@@ -78,7 +82,14 @@ def _false_tags(tags: frozenset[str], judge: Judge) -> Iterator[Finding]:
         if objection := judge.objection_to(tag):
             by_objection.setdefault(objection, []).append(tag)
     for objection, false in by_objection.items():
-        yield finding("false-tag", f"{'.'.join(false)} is false: {objection}", hint=judge.advice(judge.best(tags)))
+        yield finding("false-tag", f"{'.'.join(false)} is false: {objection}", hint=judge.advice_for(tags))
+
+
+def _signatures(graph: Graph, run: Run) -> Iterator[Finding]:
+    binaries = sorted(graph.needs, key=lambda one: -one.blob.size) if graph.platform.system == "macos" else []
+    for binary, fault in run.map_to_dict(lambda one: signature_fault(one.label, one.blob), binaries).items():
+        if fault:
+            yield finding("signature", f"`{binary.label}` {fault.value}", binary.label)
 
 
 def _loader_faults(binary: Binary, platform: Platform) -> Iterator[Finding]:
@@ -86,7 +97,10 @@ def _loader_faults(binary: Binary, platform: Platform) -> Iterator[Finding]:
     # The first fault usually causes the others.
     if facts.faults:
         code = "misaligned-segment" if facts.faults[0] is Fault.MISALIGNED else "unloadable"
-        yield finding(code, f"`{name}` {facts.faults[0].value}", name)
+        hint = "`wheelsmith bundle` removes the second" if facts.faults[0] is Fault.DUPLICATE_RPATH else None
+        yield finding(code, f"`{name}` {facts.faults[0].value}", name, hint)
+    if facts.system != "linux":
+        return
     if is_refused_for_its_stack(binary, platform):
         yield finding("executable-stack", f"`{name}` asks for an executable stack, which glibc 2.41 refuses", name)
     if platform.architecture in _WITH_LARGE_PAGES and facts.largest_page < _LARGE_PAGE and not facts.is_static:
@@ -124,6 +138,7 @@ def _unsafe_entries(binary: Binary, installed: Installed) -> Iterator[Finding]:
         return
     for entry in binary.facts.linkage.search_path:
         is_meant = is_standard_place(entry) and _leaves_library_to_user(binary, installed.graph)
+        is_meant |= binary.facts.system == "macos" and (entry.startswith("@") or is_in_system(entry))
         if varies_by_machine(entry) or not (ORIGIN.match(entry) or is_meant):
             yield finding("unsafe-rpath", f"`{binary.label}` searches {_described(entry)}", binary.label)
 

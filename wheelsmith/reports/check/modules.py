@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from wheelsmith.binary.formats import FORMATS
 from wheelsmith.binary.names import file_name_of
-from wheelsmith.platforms.linux.tags import parse_linux_tag
+from wheelsmith.platforms.markers import system_of
 from wheelsmith.platforms.modules import ModuleFile, lacks_its_init, module_files, objections
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.results import Finding
@@ -27,13 +28,11 @@ def findings(scan: Scan) -> Iterator[Finding]:
 def _content_fault(file: ModuleFile, scan: Scan) -> str | None:
     if scan.wheel.entries[file.member].size == 0:
         return "is empty"
-    architectures = {tag.architecture for tag in map(parse_linux_tag, scan.wheel.name.tags.platform) if tag}
+    system, facts = system_of(scan.wheel.name.tags.platform), scan.binaries.get(file.member)
     # With no suffix, it may be one of the builds of a helper that the package chooses from.
     namesakes = (name for name in scan.binaries if file_name_of(name) == file_name_of(file.member))
-    if architectures and file.member not in scan.binaries and (file.suffix or not any(namesakes)):
-        return "is no ELF library"
-    if file.member in scan.binaries and lacks_its_init(
-        file, scan.wheel.entries[file.member], scan.binaries[file.member]
-    ):
+    if system and (facts.system != system and file.suffix if facts else file.suffix or not any(namesakes)):
+        return f"is no {FORMATS[system]} library"
+    if facts and lacks_its_init(file, scan.wheel.entries[file.member], facts):
         return "has no `PyInit_` function of its own name"
     return None

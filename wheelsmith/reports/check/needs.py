@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from wheelsmith.binary.names import is_extension_module, plain_name, stem_of
+from wheelsmith.binary.names import folded, is_extension_module, plain_name, stem_of
 from wheelsmith.graph import Binary, Need, Reason
-from wheelsmith.platforms.linux.loader import search_folders
+from wheelsmith.platforms.windows.runtime import is_cxx_runtime
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.resolve.installed import Installed
 from wheelsmith.resolve.suppliers import Suppliers
@@ -22,8 +22,9 @@ def findings(installed: Installed, code: PythonCode, unbound: list[Unbound]) -> 
     for binary, need in installed.graph.edges():
         if contradiction := installed.suppliers.releases.contradiction(need.name):
             yield finding("wrong-release", f"`{binary.label}` needs {contradiction}", binary.label)
-        if need.supplier == "python" and binary.facts.is_library:
-            yield finding("links-libpython", f"`{binary.label}` needs `{need.name}`", binary.label)
+        if need.supplier == "python" and binary.facts.is_library and binary.facts.system != "windows":
+            hint = "Link it with `-undefined dynamic_lookup` instead" if binary.facts.system == "macos" else None
+            yield finding("links-libpython", f"`{binary.label}` needs `{need.name}`", binary.label, hint)
     yield from _unsupplied(installed)
     yield from _unreached(installed, code)
     for one in unbound:
@@ -43,7 +44,9 @@ def _unsupplied(installed: Installed) -> Iterator[Finding]:
             needers.setdefault((need, _likely_provider(binary, need, installed.suppliers)), []).append(binary)
     for (need, provider), binaries in needers.items():
         code, why = _MISSING[need.relation], need.why
-        if provider:
+        if is_cxx_runtime(need.name):
+            code, why = "missing-runtime", "neither Windows nor Python has that"
+        elif provider:
             code, why = "unverified-library", f"only {provider}, which it requires, can have it"
         verb = "need" if need.relation == "needed" else "open"
         ending = "s" if len(binaries) == 1 else ""
@@ -55,7 +58,12 @@ def _likely_provider(binary: Binary, need: Need, suppliers: Suppliers) -> str | 
     if suppliers.stacks.component_of(need.name):
         return None
     given = {canonical(provider.name) for provider in suppliers.choices.providers}
-    for folder in search_folders(binary.facts.linkage.search_path, binary.folder):
+    if binary.facts.system == "windows":
+        # There is no path to tell, but the name may: `shiboken6.abi3.dll`, or `qt6core.dll` of PyQt6-Qt6.
+        projects = (one.name for one in suppliers.requirements if canonical(one.name) not in given)
+        return next((one for one in projects if need.name.startswith(canonical(one).rpartition("-")[2])), None)
+    loader = suppliers.loader
+    for folder in loader.path_for_name(need.name, binary, loader.search_path(binary)).folders:
         top, *rest = re.findall(r"[a-z0-9]+", folder.removeprefix(SITE).lower()) or [""]
         for project in (requirement.name for requirement in suppliers.requirements):
             first, *others = canonical(project).split("-")
@@ -77,7 +85,10 @@ def _unreached(installed: Installed, python: PythonCode) -> Iterator[Finding]:
     def may_be_preloaded(name: str, library: Binary, root: Binary) -> bool:
         # Python imports modules by itself, but loads a library only when it is told to.
         earlier = [one for one in loaders.get(library, set()) - {root} if one.may_be_module or not root.may_be_module]
-        answers_to_it = name in (library.facts.linkage.soname, library.file_name)
+        answers_to_it = name in (library.facts.linkage.soname, folded(library.file_name))
+        # Whatever loads a DLL or starts a program may have set the search up for it.
+        if root.facts.system == "windows" and not root.may_be_module:
+            return answers_to_it
         return answers_to_it and bool(earlier or is_extension_module(library.label) or python.mentions(LOADS_BY_HAND))
 
     needers: dict[tuple[str, str], dict[Binary, None]] = {}
@@ -99,7 +110,7 @@ def _duplicate_runtimes(installed: Installed) -> Iterator[Finding]:
         is_forwarder = any(need.library and _runtime_of(need.name) == runtime for need in needs)
         if stacks.is_one_per_process(binary.plain_name) and not is_forwarder:
             runtimes.setdefault(runtime, {})[binary.label] = f"`{binary.label}`"
-    sonames = {binary.facts.linkage.soname for binary in graph.needs}
+    sonames = {binary.facts.linkage.soname or folded(binary.file_name) for binary in graph.needs}
     outside = (need for _, need in graph.edges() if not need.library and need.supplier != "missing")
     for need in outside:
         brought = stacks.rules_for(need.name).loads if need.provided else ()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from wheelsmith.errors import ElfError, InvalidWheelError, LimitError, failing_as
+from wheelsmith.errors import BinaryError, InvalidWheelError, LimitError, failing_as
 from wheelsmith.options.commands import CheckOptions
 from wheelsmith.reports.check import archive, coverage, modules, split
 from wheelsmith.reports.check.asked import AskedRules
@@ -42,7 +42,7 @@ def _reporting(path: Path, found: list[Finding | Note]) -> Iterator[None]:
             yield
         except (InvalidWheelError, LimitError) as error:
             found.append(finding("invalid-wheel", error.cause))
-        except ElfError as error:
+        except BinaryError as error:
             found.append(finding("damaged-member", error.cause))
 
 

@@ -117,7 +117,8 @@ def _unchecked(wheel: Wheel, imported: Imported, tried: list[Trial], options: Sm
         yield "Not checked: which of this host's libraries it loads. That takes glibc, and its variable `LD_DEBUG`"
     else:
         loaded = {path for trial in tried if trial.loads for path in trial.loads.own}
-        if idle := [name for name in wheel.entries if is_library_name(name) and site_path(name) not in (*loaded, None)]:
+        libraries = (name for name in wheel.entries if is_library_name(name) and ".so" in name)
+        if idle := [name for name in libraries if site_path(name) not in (*loaded, None)]:
             yield f"Not checked: {some_of(idle)}, which nothing loaded"
     if options.no_deps:
         yield "Not checked: its requirements (`--no-deps`)"

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from fnmatch import filter as filter_names
 from pathlib import Path
 
 from wheelsmith.binary.model import Edit
-from wheelsmith.binary.names import file_name_of, stem_of
+from wheelsmith.binary.names import file_name_of, is_named_by, stem_of
 from wheelsmith.errors import some_of
 from wheelsmith.graph import Binary, Graph, Reason
 from wheelsmith.options.commands import BundleOptions
-from wheelsmith.options.globs import GlobUse, matches_any
-from wheelsmith.platforms.linux.loader import is_refused_for_its_stack
+from wheelsmith.options.globs import GlobUse
+from wheelsmith.platforms.linux.loader import absolute_entries, is_refused_for_its_stack
+from wheelsmith.resolve.choices import excludes
 from wheelsmith.resolve.toolkits import release_at
 from wheelsmith.results import LeftOut
 from wheelsmith.steps.bundle.placement import Placement
@@ -20,26 +22,31 @@ from wheelsmith.wheel.draft import Draft
 
 
 def note_globs(graph: Graph, options: BundleOptions, use: GlobUse) -> None:
-    """Record which `--exclude` and `--keep-name` globs have matched a library."""
+    """Record which `--exclude`, `--keep-name` and `--keep-rpath` globs have matched."""
     needs = graph.all_needs()
     asked_for = {spelling for need in needs for spelling in (need.name, file_name_of(need.name))}
     asked_for |= {need.detail for need in needs if need.reason is Reason.EXCLUDED_PATH}
+    for glob in options.exclude:
+        use.note("--exclude", glob, any(excludes(glob, name) for name in asked_for), asked_for)
     in_graph = {file_name_of(need.name) for need in needs if need.library}
-    for flag, globs, names in (("--exclude", options.exclude, asked_for), ("--keep-name", options.keep_name, in_graph)):
+    entries = {entry for binary in graph.needs for entry in absolute_entries(binary)}
+    for flag, globs, names in (
+        ("--keep-name", options.keep_name, in_graph),
+        ("--keep-rpath", options.keep_rpath, entries),
+    ):
         for glob in globs:
-            use.note(flag, glob, any(matches_any(name, [glob]) for name in names), names)
+            use.note(flag, glob, glob == "*" or any(is_named_by(name, [glob]) for name in names), names)
 
 
 def with_advice(draft: Draft, placement: Placement, edits: Mapping[Binary, Edit]) -> Draft:
     needs = (need for binary in placement.binaries for need in placement.graph.needs[binary] if not need.library)
     by_name = {need.name: LeftOut(need.name, need.supplier, need.why) for need in needs}
     left_out = tuple(by_name[name] for name in sorted(by_name))
-    architecture, libc = placement.graph.platform
+    architecture, libc, system = placement.graph.platform
     warnings = []
     if foreign := placement.suppliers.foreign:
-        warnings.append(
-            f"left alone, as not built for {architecture} with {libc or 'glibc'}: {some_of(sorted(foreign))}"
-        )
+        platform = f"{architecture} with {libc or 'glibc'}" if system == "linux" else architecture
+        warnings.append(f"left alone, as not built for {platform}: {some_of(sorted(foreign))}")
     for binary in placement.binaries:
         warnings += _about_file(binary, placement, edits.get(binary))
         warnings += _about_needs(binary, placement)
@@ -79,7 +86,9 @@ def _about_needs(binary: Binary, placement: Placement) -> Iterator[str]:
             yield f"`{member}` has no path to `{need.name}` and may not be edited, so load that library first"
         if need.library and need.reason is Reason.NEAREST_IN_WHEEL and not need.is_included:
             yield f"`{member}` has no path to `{need.name}`, and gets `{need.library.label}`, {need.why}"
-        if need.supplier == "missing":
+        if need.supplier == "missing" and need.is_required:
+            yield f"`{need.name}` was not found, and `{member}` does not load without it"
+        elif need.supplier == "missing":
             yield f"`{need.name}` was not found, and `{binary.plain_name}` opens it for some of its features"
 
 
@@ -94,7 +103,7 @@ def _about_namesakes(placement: Placement) -> Iterator[str]:
 
 def _is_on_its_own(binary: Binary, companion: Binary, placement: Placement) -> bool:
     """Whether a library cannot find its companion, and no file of the wheel loads that on its behalf."""
-    if placement.folder(companion) in placement.searched_folders(binary):
+    if placement.folder(companion) in placement.searched_folders(binary) or binary.facts.system == "windows":
         return False
     editable = [one for one in placement.binaries if one in placement.editable]
     included = [need.library for need in placement.graph.included if need.library and editable]
@@ -124,7 +133,8 @@ def _about_copies_releases(placement: Placement) -> Iterator[str]:
         opened = {need.name for need in placement.graph.needs[copy] if need.relation == "dlopen"}
         templates = placement.stacks.rules_for(copy.plain_name).preload
         expected = {fill(template, major=wanted.major, minor=wanted.minor) for template in templates}
-        if wanted.minor is not None and (actual not in (None, wanted) or (opened and not expected <= opened)):
+        lacks_companion = opened and not all(name and filter_names(opened, name) for name in expected)
+        if wanted.minor is not None and (actual not in (None, wanted) or lacks_companion):
             yield f"`{copy.label}` is not from {component.stack.title} {wanted}"
 
 

@@ -1,8 +1,10 @@
 """`--include`: libraries that only the wheel's code knows it loads."""
 
+import os
 from glob import glob as expand
 from pathlib import Path
 
+from wheelsmith.binary.names import folded
 from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.graph import Binary
 from wheelsmith.options.globs import literal_start
@@ -23,8 +25,8 @@ def include(text: str, resolver: Resolver, search: Search, suppliers: Suppliers)
     is_used = False
     for name, file in _matches(text, is_glob, search).items():
         barred = suppliers.find(Request(name, "dlopen"), among=NEVER_BUNDLED)
-        # By name, the user may overrule the tag's promise of any library but libc.
-        if barred and (barred.supplier != "system" or is_libc(name) or is_glob):
+        # By name, the user may overrule a Linux tag's promise of any library but libc.
+        if barred and (barred.supplier != "system" or is_libc(name) or is_glob or suppliers.platform.system != "linux"):
             obstacle = f"is never bundled: {barred.why}"
         elif isinstance(file, Rejection):
             obstacle = file.why
@@ -39,9 +41,11 @@ def include(text: str, resolver: Resolver, search: Search, suppliers: Suppliers)
 def _matches(text: str, is_glob: bool, search: Search) -> dict[str, Binary | Rejection | None]:
     """The names that the text stands for. If it is a path, each comes with the file there."""
     path = as_path(text)
-    if "/" not in text and not path.is_file():
-        return dict.fromkeys(search.names_to_include(text) if is_glob else [text])
+    if "/" not in text and os.sep not in text and not path.is_file():
+        return dict.fromkeys(search.names_to_include(folded(text)) if is_glob else [folded(text)])
     if not (is_glob or path.exists()):
         raise MissingLibraryError(f"`--include {text}` does not exist")
     paths = [path] if path.exists() else sorted(map(Path, expand(str(path), recursive=True)))  # noqa: PTH207 (it may be absolute)
-    return {one.name: search.take(Candidate(Folder(one.parent, Found.INCLUDED), str(one))) for one in paths}
+    return {
+        folded(one.name): search.take(Candidate(Folder(one.parent, Found.INCLUDED), one.as_posix())) for one in paths
+    }

@@ -54,8 +54,8 @@ def _overlays(copy: Binary, placement: Placement, gfx: Sequence[str], sources: S
     ):
         return sources.given
     names = (fill(component.stack.gfx_distribution, gfx=target) for target in gfx)
-    architecture, version = placement.graph.platform.architecture, place.wheel.name.version
-    return [*sources.given, *(sources.fetched(f"{name}=={version}", architecture) for name in names)]
+    platform, version = placement.graph.platform, place.wheel.name.version
+    return [*sources.given, *(sources.fetched(f"{name}=={version}", platform) for name in names)]
 
 
 def _files_in(folder: DataFolder, copy: Binary, overlays: list[Place]) -> dict[str, Candidate]:

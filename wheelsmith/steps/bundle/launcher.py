@@ -5,18 +5,19 @@ A launcher takes a moved program's place, and stand-ins give it the neighbours t
 
 import posixpath
 import shlex
+from collections.abc import Callable, Iterable
 
-from wheelsmith.binary.reading import starts_like_binary
+from wheelsmith.binary.formats import starts_like_binary
 from wheelsmith.blob import Memory
 from wheelsmith.graph import Binary
 from wheelsmith.platforms.linux.pointing import entry_between
 from wheelsmith.steps.bundle.placement import Placement
-from wheelsmith.steps.bundle.pointers import pointers_of
-from wheelsmith.steps.bundle.routes import Routes
 from wheelsmith.wheel import scheme
 from wheelsmith.wheel.draft import EXECUTABLE, Draft, Member
 from wheelsmith.wheel.name import WheelName
 
+# The installed folders in which a binary's libraries lie.
+FoldersOf = Callable[[Binary, Placement], Iterable[str]]
 _PYTHON_SCRIPT = b"#!python"
 _LAUNCHER = """\
 #!python
@@ -48,11 +49,11 @@ exec "$here"/{in_target} "$@"
 """
 
 
-def with_scripts_moved(placement: Placement, routes: Routes, name: WheelName) -> Placement:
+def with_scripts_moved(placement: Placement, name: WheelName, folders_of: FoldersOf) -> Placement:
     """Move each binary in `.data/scripts` that no search path connects with its libraries."""
     staying = [one for one in placement.suppliers.own if _is_script(one.label) and one in placement.editable]
     # A library that moves takes those that need it along.
-    while cut_off := next((one for one in staying if _is_cut_off(one, placement, routes)), None):
+    while cut_off := next((one for one in staying if _is_cut_off(one, folders_of(one, placement))), None):
         staying.remove(cut_off)
         placement = placement._replace(members={**placement.members, cut_off: _moved_path(name, cut_off.label)})
     return placement
@@ -88,8 +89,7 @@ def _moved_path(name: WheelName, script: str) -> str:
     return f"{name.escaped_project}.scripts/{_within_scripts(script)}"
 
 
-def _is_cut_off(binary: Binary, placement: Placement, routes: Routes) -> bool:
-    folders = pointers_of(binary, placement, routes).folders
+def _is_cut_off(binary: Binary, folders: Iterable[str]) -> bool:
     return any(entry_between(binary.folder, folder) is None for folder in folders)
 
 

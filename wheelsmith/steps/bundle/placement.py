@@ -2,16 +2,15 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from wheelsmith.binary.names import file_name_of, has_hash_suffix, with_hash_suffix
+from wheelsmith.binary.names import file_name_of, folded, has_hash_suffix, is_named_by, with_hash_suffix
 from wheelsmith.errors import OptionError
 from wheelsmith.graph import Binary, Graph, Need
 from wheelsmith.options.commands import BundleOptions
-from wheelsmith.options.globs import matches_any
 from wheelsmith.platforms.linux.loader import search_folders
-from wheelsmith.platforms.linux.policy import is_system_library
 from wheelsmith.resolve.data_folders import data_folders
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.vendors.gfx import is_for_targets
@@ -73,7 +72,7 @@ class Placement(NamedTuple):
 
     def is_renamed_system(self, library: Binary) -> bool:
         """Whether it is the wheel's private build of a system library, whose name must go on meaning the system's."""
-        is_system = is_system_library(library.plain_name, self.graph.platform.libc)
+        is_system = self.suppliers.loader.is_system_library(library.plain_name)
         return is_system and has_hash_suffix(self.file_name(library))
 
     def searched_folders(self, binary: Binary) -> list[str]:
@@ -82,7 +81,13 @@ class Placement(NamedTuple):
 
 
 def plan_placement(
-    draft: Draft, graph: Graph, suppliers: Suppliers, options: BundleOptions, gfx: Sequence[str]
+    draft: Draft,
+    graph: Graph,
+    suppliers: Suppliers,
+    options: BundleOptions,
+    gfx: Sequence[str],
+    default_folder: str | None,
+    keep_names: bool,
 ) -> Placement:
     """Decide which files may be edited, then which libraries are copied and where to, and last their names."""
     stacks, own = suppliers.stacks, suppliers.own
@@ -98,12 +103,15 @@ def plan_placement(
     copies = tuple(binary for binary in wanted if binary.source)
     stacks_in_use = _stacks_in_use(graph, wanted, suppliers)
     data = {copy: data_folders(copy, stacks) for copy in copies}
-    into = _folder_for_copies(draft, data, options)
+    into = _folder_for_copies(draft, data, options, default_folder)
 
     kept_names = [*options.keep_name]
     for stack in stacks_in_use:
         kept_names += stack.names_kept_on(graph.platform.architecture)
     kept = {copy for copy in copies if _keeps_its_name(copy, uses[copy], editable, kept_names, suppliers)}
+    if keep_names:
+        counts = Counter(asked_name(copy, uses[copy]) for copy in copies)
+        kept |= {copy for copy in copies if counts[asked_name(copy, uses[copy])] == 1}
     members = {binary: binary.label for binary in own}
     for copy in copies:
         name = asked_name(copy, uses[copy])
@@ -115,8 +123,9 @@ def plan_placement(
 def asked_name(copy: Binary, uses: Sequence[Use]) -> str:
     """The one name under which a copy is stored: a linked one before an opened one, and its SONAME before others."""
     relations = {file_name_of(use.need.name): use.need.relation for use in reversed(uses)}
-    soname = copy.facts.linkage.soname
-    return min(relations, key=lambda name: (relations[name] != "needed", name != soname, len(name), name))
+    soname = file_name_of(copy.facts.linkage.soname or "")
+    name = min(relations, key=lambda name: (relations[name] != "needed", name != soname, len(name), name))
+    return copy.file_name if folded(copy.file_name) == folded(name) else name
 
 
 def _is_editable(binary: Binary, graph: Graph, uses: Sequence[Use], stacks: Stacks) -> bool:
@@ -142,9 +151,13 @@ def _stacks_in_use(graph: Graph, binaries: list[Binary], suppliers: Suppliers) -
     return tuple(stack for stack in stacks.all if stack in used)
 
 
-def _folder_for_copies(draft: Draft, data: Mapping[Binary, Sequence[DataFolder]], options: BundleOptions) -> str:
+def _folder_for_copies(
+    draft: Draft, data: Mapping[Binary, Sequence[DataFolder]], options: BundleOptions, default: str | None
+) -> str:
     if options.into is not None:
         folder = destination("--into", options.into)
+    elif default is not None:
+        folder = destination("--lib-sdir", default)
     else:
         suffix = ".libs" if options.lib_sdir is None else options.lib_sdir
         folder = destination("--lib-sdir", draft.name.escaped_project + suffix)
@@ -159,13 +172,14 @@ def _keeps_its_name(
     copy: Binary, uses: Sequence[Use], editable: frozenset[Binary], globs: list[str], suppliers: Suppliers
 ) -> bool:
     name = asked_name(copy, uses)
-    linked = [use for use in uses if use.need.relation == "needed"]
+    linked = [use for use in uses if use.needer and use.need.name in use.needer.facts.linkage.needed]
     is_included = any(use.need.is_included for use in uses)
     # Under its own name, a copy of libstdc++ and the system's would each stand in for the other, whichever came first.
-    is_opened_by_name = not is_system_library(name, suppliers.platform.libc) if is_included else not linked
-    has_fixed_needer = any(use.needer and use.needer not in editable for use in linked)
+    is_opened_by_name = not suppliers.loader.is_system_library(name) if is_included else not linked
+    # The name in a DLL's forwarded exports is not edited either.
+    has_fixed_needer = any(one and (one not in editable or need.name in one.facts.forwarded) for one, need in linked)
     is_vendors = suppliers.stacks.component_of(name) is not None
-    return is_vendors or matches_any(name, globs) or is_opened_by_name or has_fixed_needer
+    return is_vendors or is_named_by(name, globs) or is_opened_by_name or has_fixed_needer
 
 
 def _closure_hash(copy: Binary, graph: Graph, kept: set[Binary]) -> str:

@@ -10,6 +10,7 @@ from packaging.version import Version
 from wheelsmith.binary.names import file_name_of
 from wheelsmith.errors import OptionError
 from wheelsmith.graph import Graph, Need, Provided, Reason
+from wheelsmith.platforms.markers import SYSTEM_MARKERS
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.suppliers import ELSEWHERE, Request, Suppliers
 from wheelsmith.results import Relation
@@ -23,7 +24,7 @@ _ANY_BEFORE_ONE = ">=0,<1"
 
 
 class Route(NamedTuple):
-    """What a file must have for another wheel's library to load: folders to search, and more names to need."""
+    """What a file must have for another wheel's library to load: folders to search, and more names to load first."""
 
     folders: tuple[str, ...]
     preloads: tuple[str, ...] = ()
@@ -81,8 +82,8 @@ class _Planner:
         for companion in self._companions(library_name, provided, release):
             assert companion.provided
             theirs = self.add_route(file_name_of(companion.name), companion.provided)
-            # A vendor's library finds its neighbours, but nothing in another folder unless that is loaded.
-            is_neighbour = theirs.home == self.routes[library_name].home
+            # On Linux a vendor's library finds its neighbours, but nothing in another folder unless that is loaded.
+            is_neighbour = theirs.home == self.routes[library_name].home and self._suppliers.platform.system == "linux"
             must_preload = companion.relation == "dlopen" or not is_neighbour
             preloads = (companion.name, *theirs.preloads) if must_preload else theirs.preloads
             so_far = self.routes[library_name]
@@ -108,7 +109,8 @@ class _Planner:
         if distribution is None:
             hint = "Use `--mode copy` or `--mode system`"
             raise OptionError(f"no wheel of {component.stack.title} {release} holds `{library_name}`", hint=hint)
-        folders = tuple(scheme.join(scheme.SITE, folder) for folder in component.folders(release.major or majors[0]))
+        relative = component.folders(release.major or majors[0], self._suppliers.platform.system)
+        folders = tuple(scheme.join(scheme.SITE, folder) for folder in relative)
         if provided.is_brought:
             # Another build of the framework may bring another minor.
             return folders, Release(release.major)
@@ -155,7 +157,8 @@ class _Planner:
         for present in self._requirements:
             if canonical(present.name) == canonical(distribution):
                 return present
-        marker = stack.marker if stack else LINUX_MARKER
+        has_own_marker = stack is not None and stack.marker != LINUX_MARKER
+        marker = stack.marker if stack and has_own_marker else SYSTEM_MARKERS[self._suppliers.platform.system]
         line = f"{distribution}{specifier}; {marker}" if marker else f"{distribution}{specifier}"
         requirement = requirements.parse(line)
         if requirement is None:

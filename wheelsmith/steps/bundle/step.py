@@ -2,43 +2,41 @@
 
 import platform as this_machine
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from wheelsmith.binary.model import Facts, Platform
-from wheelsmith.errors import OptionError
+from wheelsmith.binary.formats import FORMATS
+from wheelsmith.binary.model import Facts, Platform, System
+from wheelsmith.binary.names import split_dll_lists
+from wheelsmith.errors import OptionError, PlatformTagError
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import GlobUse, split_list
 from wheelsmith.places import Found, WheelPlace
-from wheelsmith.platforms.linux.host import Host
-from wheelsmith.platforms.linux.policy import choose_platform
-from wheelsmith.platforms.linux.tags import ensure_linux_tag, parse_linux_tag
+from wheelsmith.platforms.host import Host
+from wheelsmith.platforms.linux.tags import ensure_linux_tag
+from wheelsmith.platforms.markers import system_of, system_of_tag
+from wheelsmith.platforms.systems import choose_platform, has_code, misfit
 from wheelsmith.resolve.choices import Choices, read_choices
 from wheelsmith.resolve.choosing import Bound, best_graph
 from wheelsmith.resolve.frameworks import installed_for, is_frameworks, pinned_for
-from wheelsmith.resolve.installed import own_binaries
+from wheelsmith.resolve.installed import foreign_binaries, own_binaries
 from wheelsmith.resolve.providers import Provider, provider_at
 from wheelsmith.resolve.resolver import Resolver
 from wheelsmith.resolve.search import Search
 from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.suppliers import Suppliers
-from wheelsmith.resolve.symbols import Binder
+from wheelsmith.resolve.symbols import binder_for
 from wheelsmith.resolve.unbound import Unbound, doubts_note
 from wheelsmith.run import Run
 from wheelsmith.steps.bundle import advice, refusals
 from wheelsmith.steps.bundle.conflicts import ensure_no_conflict
-from wheelsmith.steps.bundle.entries import EntryRules
 from wheelsmith.steps.bundle.include import include
+from wheelsmith.steps.bundle.job import Job, Linker
 from wheelsmith.steps.bundle.kernel_data import find_kernel_data
-from wheelsmith.steps.bundle.launcher import with_launchers, with_scripts_moved
-from wheelsmith.steps.bundle.libraries import plan_edits, select_execstacks_to_clear, with_libraries
 from wheelsmith.steps.bundle.pins import with_framework_pinned
-from wheelsmith.steps.bundle.placement import plan_placement
-from wheelsmith.steps.bundle.preload import with_preloads
 from wheelsmith.steps.bundle.provenance import with_provenance
-from wheelsmith.steps.bundle.rehearsal import ensure_included_keep_their_symbols, ensure_loads_as_planned
 from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
-from wheelsmith.steps.bundle.tags import with_true_tags
 from wheelsmith.steps.references import read_reference
 from wheelsmith.steps.release import for_each_of_release
 from wheelsmith.vendors.gfx import parse_gfx
@@ -73,9 +71,12 @@ def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
     if split := next((draft for draft in drafts if draft.was_split), None):
         cause = f"`{split.source.name}` is one piece of a split wheel"
         raise OptionError(cause, hint="Start from the wheel that was built, and pass `--split` to `bundle`")
+    options = _spelled_out(options)
     plat = None if options.plat == "auto" else options.plat
-    if plat is not None:
+    if plat is not None and system_of_tag(plat) is None:
         ensure_linux_tag(plat, "--plat")
+    if plat and not any(system_of(draft.name.tags.platform) in (None, system_of_tag(plat)) for draft in drafts):
+        raise OptionError(f"`--plat {plat}` is for another system than the wheels", flags=["--plat"])
     if options.sysroot and not options.sysroot.is_dir():
         raise OptionError(f"`--sysroot {options.sysroot}` is not a folder", flags=["--sysroot"])
     gfx, choices = (
@@ -86,10 +87,23 @@ def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
     pins = (read_reference("--pin", text).wheel for text in options.pin)
     pinned = [provider_at(WheelPlace(path, Found.PROVIDER)) for path in pins if path]
     choices = choices._replace(providers=providers, stacks=choices.stacks.beside(options.include))
-    sources = Sources(options.sources, Host(options.sysroot, options.ldpaths), run, may_fetch=options.fetch)
+    sources = Sources(
+        options.sources, Host(options.sysroot, options.ldpaths, options.add_path), run, may_fetch=options.fetch
+    )
     shared = _Shared(options, plat, gfx, choices, [_as_written(one, drafts) for one in pinned], sources, GlobUse())
     drafts = for_each_of_release(drafts, run, lambda draft: _bundle(draft, shared, run))
     return tuple(draft.with_warnings(shared.globs.warnings()) for draft in drafts)
+
+
+def _spelled_out(options: BundleOptions) -> BundleOptions:
+    """Put the ways of delvewheel and delocate into our own."""
+    return replace(
+        options,
+        include=split_dll_lists(options.include),
+        exclude=split_dll_lists(options.exclude),
+        keep_name=("*",) if options.no_mangle_all else split_dll_lists(options.keep_name),
+        keep_rpath=("*",) if options.no_sanitize_rpaths else options.keep_rpath,
+    )
 
 
 def _as_written(provider: Provider, drafts: Drafts) -> Provider:
@@ -102,33 +116,27 @@ def _as_written(provider: Provider, drafts: Drafts) -> Provider:
 
 def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     options, sources, binaries = shared.options, shared.sources, draft.binaries(run)
-    platform = _platform(draft, binaries, shared)
+    # In a set for several systems, `--plat` is for the wheels of one.
+    is_meant = shared.plat and system_of(draft.name.tags.platform) in (None, system_of_tag(shared.plat))
+    plat = shared.plat if is_meant else None
+    platform = _platform(draft, binaries, plat, options)
     if platform is None:
         return draft
-    own = own_binaries(draft.members, binaries, platform)
+    own, linker = own_binaries(draft.members, binaries, platform), _linker_for(platform.system)
 
     # Who supplies each library?
     suppliers, search, (graph, unbound) = _resolved(draft, platform, own, shared, run)
-    _ensure_it_loads(suppliers, search, graph, unbound)
+    _ensure_it_loads(suppliers, search, graph, unbound, options)
     advice.note_globs(graph, options, shared.globs)
-    draft = with_true_tags(draft, graph, shared.plat, options).with_notes(doubts_note(unbound))
-    # How are other wheels' libraries reached, and where do the copies go?
+    draft = linker.with_true_tags(draft, graph, plat, options, run).with_notes(doubts_note(unbound))
+    if "any" in draft.original.name.tags.platform - draft.name.tags.platform:
+        draft = draft._replace(wheel_file=draft.wheel_file.with_values("Root-Is-Purelib", ["false"]))
+    # How are other wheels' libraries reached? Where do the copies go, and what must change in each binary?
     routes = plan_routes(graph, suppliers, search, shared.gfx)
-    placement = plan_placement(draft, graph, suppliers, options, shared.gfx)
-    placement = with_scripts_moved(placement, routes, draft.name)
-    # What must change in each binary?
-    cleared = select_execstacks_to_clear(placement, options.clear_execstack, shared.globs)
-    entries = EntryRules(placement, options.keep_rpath, sources.host)
-    entries.note_globs(shared.globs)
-    edits = plan_edits(placement, routes, cleared, entries)
+    job = Job(graph, suppliers, routes, options, shared.gfx, sources.host, shared.globs)
+    draft, placement, edits = linker.linked(draft, job, run)
     data_files, data_warnings = find_kernel_data(draft, placement, shared.gfx, sources)
 
-    draft = with_launchers(
-        with_libraries(draft, placement, edits, options.strip and not options.debug_dir, run), placement
-    )
-    ensure_loads_as_planned(draft, placement, edits, run)
-    ensure_included_keep_their_symbols(placement)
-    draft = with_preloads(draft, placement, routes)
     draft = with_requirements(draft.with_warnings(data_warnings), routes)
     for framework in suppliers.frameworks:
         draft = with_framework_pinned(draft, graph, framework)
@@ -137,19 +145,39 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     return advice.with_advice(draft, placement, edits)
 
 
-def _platform(draft: Draft, binaries: dict[str, Facts], shared: _Shared) -> Platform | None:
+def _linker_for(system: System) -> Linker:
+    # Imported here so that a wheel pays only for its own.
+    if system == "windows":
+        from wheelsmith.steps.bundle.windows import linker as windows
+
+        return windows
+    if system == "macos":
+        from wheelsmith.steps.bundle import macos
+
+        return macos
+    from wheelsmith.steps.bundle.linux import linker as linux
+
+    return linux
+
+
+def _platform(draft: Draft, binaries: dict[str, Facts], plat: str | None, options: BundleOptions) -> Platform | None:
     """What the wheel is for, or None if it is to pass through as it is."""
     claimed = draft.name.tags.platform
-    if foreign := [tag for tag in claimed if tag != "any" and not parse_linux_tag(tag)]:
-        hint = "Use delocate on macOS and delvewheel on Windows"
-        raise OptionError(f"it is tagged {min(foreign)}, and `bundle` handles Linux wheels only", hint=hint)
-    if not binaries and not shared.options.include:
-        if shared.options.allow_pure_python_wheel:
+    systems = {system_of_tag(tag) for tag in claimed - {"any"}}
+    if None in systems or len(systems) > 1:
+        raise OptionError(
+            f"it is tagged {'.'.join(sorted(claimed))}, and `bundle` takes one of Linux, Windows and macOS"
+        )
+    if systems and (found := misfit(claimed, draft.members, binaries)):
+        raise PlatformTagError(f"it is tagged {min(claimed)}, but {found.objection}")
+    if not (has_code(binaries, claimed) or options.include):
+        if options.allow_pure_python_wheel:
             return None
         hint = "If the build was meant to be pure Python, pass `--allow-pure-python-wheel`, or use `retag`"
-        raise OptionError("it has no ELF binary, so there is nothing to bundle", hint=hint)
+        title = FORMATS[system_of(claimed) or "linux"]
+        raise OptionError(f"it has no {title} binary, so there is nothing to bundle", hint=hint)
     by_own_tags = choose_platform(binaries, claimed)
-    by_plat = choose_platform(binaries, [shared.plat]) if shared.plat else None
+    by_plat = choose_platform(binaries, [plat]) if plat else None
     platform = by_plat or by_own_tags or choose_platform(binaries, [f"linux_{this_machine.machine()}"])
     if platform is None:
         raise OptionError("nothing tells which architecture it is for", hint="Pass `--plat`")
@@ -171,7 +199,7 @@ def _beside_frameworks(
     draft: Draft, platform: Platform, own: list[Binary], indirect: Sequence[str], shared: _Shared, run: Run
 ) -> _Resolved:
     """Resolve against the installed frameworks. If they lack symbols, the user's own range is trusted instead."""
-    foreign = draft.binaries(run).keys() - {binary.label for binary in own}
+    foreign = foreign_binaries(draft.binaries(run), own, platform)
 
     def suppliers_with(providers: Iterable[Provider]) -> Suppliers:
         choices = shared.choices._replace(providers=(*providers, *shared.choices.providers))
@@ -202,12 +230,15 @@ def _resolve(draft: Draft, suppliers: Suppliers, shared: _Shared, run: Run) -> _
     code = PythonCode((name, member.blob) for name, member in draft.members.items())
     allowed = shared.options.allow_undefined
     return _Resolved(
-        suppliers, search, best_graph(resolver, lambda graph: Binder(graph, suppliers.stacks, code, allowed, run))
+        suppliers, search, best_graph(resolver, lambda graph: binder_for(graph, suppliers.stacks, code, allowed, run))
     )
 
 
-def _ensure_it_loads(suppliers: Suppliers, search: Search, graph: Graph, unbound: list[Unbound]) -> None:
+def _ensure_it_loads(
+    suppliers: Suppliers, search: Search, graph: Graph, unbound: list[Unbound], options: BundleOptions
+) -> None:
     refusals.ensure_right_release(((binary, need.name) for binary, need in graph.edges()), suppliers)
-    refusals.ensure_nothing_missing(graph, search, suppliers)
+    if not options.ignore_missing_dependencies:
+        refusals.ensure_nothing_missing(graph, search, suppliers)
     refusals.ensure_symbols_defined(unbound)
     refusals.ensure_one_library_for_each_need(graph)

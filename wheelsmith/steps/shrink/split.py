@@ -71,6 +71,7 @@ def _movable(draft: Draft, stacks: Stacks, run: Run) -> list[str]:
         binary.label
         for binary in binaries
         if binary.facts.is_library
+        and binary.facts.system == "linux"
         and is_library_name(binary.label)
         and not (binary.may_be_module or any(map(is_python_api, binary.facts.imports.unversioned)))
     ]

@@ -7,7 +7,7 @@ from wheelsmith.binary.reading import build_id_of, known_facts
 from wheelsmith.binary.rewriting import debug_file_of, stripped, with_debug_link
 from wheelsmith.blob import Blob
 from wheelsmith.options.commands import SizeOptions
-from wheelsmith.platforms.linux.policy import choose_platform, is_built_for
+from wheelsmith.platforms.systems import as_loaded_on, choose_platform
 from wheelsmith.run import Run
 from wheelsmith.vendors.stacks import chosen_stacks
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
@@ -22,7 +22,9 @@ def strip_all(drafts: Drafts, options: SizeOptions, run: Run) -> Drafts:
     def with_binaries_stripped(draft: Draft) -> Draft:
         binaries = draft.binaries(run)
         platform = choose_platform(binaries, draft.name.tags.platform)
-        native = {name: facts for name, facts in binaries.items() if platform and is_built_for(platform, name, facts)}
+        if platform and platform.system != "linux":
+            return draft.with_warnings(["it is not stripped: only ELF files can be"])
+        native = {name: facts for name, facts in binaries.items() if platform and as_loaded_on(platform, name, facts)}
         old = {name: draft.members[name].blob for name in stacks.changeable(native)}
         results = run.map_to_dict(lambda name: _stripped(name, old[name], options.debug_dir, run), old)
         new = {name: blob for name, (blob, _) in results.items() if blob is not old[name]}

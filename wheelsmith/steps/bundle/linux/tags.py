@@ -5,23 +5,22 @@ from wheelsmith.graph import Graph
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.platforms.linux.policy import policy_of
 from wheelsmith.platforms.linux.tags import is_for_older_arm, parse_linux_tag
-from wheelsmith.platforms.linux.verdict import Judge, Verdict
+from wheelsmith.platforms.linux.verdict import LinuxJudge, Verdict
+from wheelsmith.run import Run
 from wheelsmith.wheel.draft import Draft
 
 
-def with_true_tags(draft: Draft, graph: Graph, plat: str | None, options: BundleOptions) -> Draft:
+def with_true_tags(draft: Draft, graph: Graph, plat: str | None, options: BundleOptions, run: Run) -> Draft:
     """Give the draft `plat` or else the most portable true tag, and keep those of its old tags that are true."""
-    judge, old = Judge(graph, check_isa=not options.disable_isa_ext_check), draft.name.tags.platform
+    judge, old = LinuxJudge(graph, check_isa=not options.disable_isa_ext_check), draft.name.tags.platform
     verdict = judge.best(old | {plat} if plat else old)
     if plat and not options.no_verify and (objection := judge.objection_to(plat)):
         raise PlatformTagError(f"{plat} cannot be met: {objection}", hint=judge.advice(verdict))
     if options.no_update_tags:
         return draft
     new = _tags_for_plat(plat, verdict, options.only_plat) if plat else set(judge.true_tags(verdict))
-    for tag in sorted(old - new):
-        if tag == "any":
-            draft = draft._replace(wheel_file=draft.wheel_file.with_values("Root-Is-Purelib", ["false"]))
-        elif objection := judge.objection_to(tag):
+    for tag in sorted(old - new - {"any"}):
+        if objection := judge.objection_to(tag):
             draft = draft.with_warnings([f"the tag {tag} is dropped: {objection}"])
         elif is_for_older_arm(tag) or not tag.startswith("linux_"):
             new.add(tag)

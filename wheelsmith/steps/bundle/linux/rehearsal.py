@@ -11,8 +11,8 @@ from wheelsmith.graph import Binary
 from wheelsmith.resolve.resolver import Resolver
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.run import Run
+from wheelsmith.steps.bundle.linux.pointers import needed_in_place_of_dlopen
 from wheelsmith.steps.bundle.placement import Placement
-from wheelsmith.steps.bundle.pointers import needed_in_place_of_dlopen
 from wheelsmith.wheel.draft import Draft
 
 

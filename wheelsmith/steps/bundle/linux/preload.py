@@ -40,8 +40,6 @@ del _wheelsmith_preload
 """
 _SITE_SCHEMES = (None, "purelib", "platlib")
 _USES_CFFI = re.compile(rb"\.dlopen\(")
-# Other wheels install the same file.
-_SHARED_NAMESPACE = re.compile(rb"extend_path|declare_namespace")
 
 
 class _Library(NamedTuple):
@@ -64,7 +62,7 @@ def with_preloads(draft: Draft, placement: Placement, routes: Routes) -> Draft:
         if library and openers:
             if code.mentions(_USES_CFFI):
                 draft, library = _loaded_for_cffi(draft, need.library, library, placement, code)
-            for module in dict.fromkeys(_first_imported(opener, code) for opener in openers):
+            for module in dict.fromkeys(code.outermost_init(opener) or opener for opener in openers):
                 blocks.setdefault(module, []).append(library)
     for module, libraries in blocks.items():
         draft = _with_block(draft, module, libraries)
@@ -124,14 +122,6 @@ def _with_forwarder(draft: Draft, member: str, target: str, model: Binary) -> Dr
     )
 
 
-def _first_imported(module: str, code: PythonCode) -> str:
-    """The package's outermost `__init__.py` that is run before a module, or else the module itself."""
-    parts = module.split("/")
-    inits = ("/".join([*parts[:depth], "__init__.py"]) for depth in range(1, len(parts)))
-    own = (one for one in inits if one in code.modules and not _SHARED_NAMESPACE.search(code.modules[one].read_all()))
-    return next(own, module)
-
-
 def _with_block(draft: Draft, module: str, libraries: list[_Library]) -> Draft:
     folder = scheme.installed_folder(module)
     block = _BLOCK.format(
@@ -140,9 +130,9 @@ def _with_block(draft: Draft, module: str, libraries: list[_Library]) -> Draft:
         load_now=[posixpath.relpath(path, folder) for one in libraries for path in one.load_now],
     ).encode()
     source, names = draft.members[module].blob.read_all(), [one.names[0] for one in libraries]
-    if block in source:
+    if (new := with_first_statements(module, source, block)) is source:
         return draft
-    draft = draft.with_blobs({module: Memory(with_first_statements(module, source, block))})
+    draft = draft.with_blobs({module: Memory(new)})
     draft = draft.with_changes([Change(module, "preload", None, ", ".join(names))])
     return draft.with_notes([f"Added a preload block to `{module}`, so that Python can open {some_of(names)}"])
 

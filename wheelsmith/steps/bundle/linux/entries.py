@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from wheelsmith.binary.names import file_name_of
 from wheelsmith.graph import Binary
-from wheelsmith.options.globs import GlobUse, matches_any
+from wheelsmith.options.globs import matches_any
 from wheelsmith.places import is_stub_path
-from wheelsmith.platforms.linux.host import Host
-from wheelsmith.platforms.linux.loader import ORIGIN, absolute_entries, folder_of, is_standard_place
+from wheelsmith.platforms.host import Host
+from wheelsmith.platforms.linux.loader import ORIGIN, LinuxLoader, absolute_entries, folder_of, is_standard_place
 from wheelsmith.resolve.toolkits import is_in_standard_root
 from wheelsmith.steps.bundle.placement import Placement
 
@@ -20,11 +20,12 @@ class EntryRules(NamedTuple):
     """`globs` are those of `--keep-rpath`."""
 
     placement: Placement
+    loader: LinuxLoader
     globs: Sequence[str]
     host: Host
 
     def kept(self, binary: Binary) -> list[str]:
-        origin, loader = self.placement.folder(binary), self.placement.suppliers.loader
+        origin, loader = self.placement.folder(binary), self.loader
         has_moved = binary.source is not None or origin != binary.folder
         for_left_out = self._for_left_out(binary)
 
@@ -35,11 +36,6 @@ class EntryRules(NamedTuple):
 
         old = [entry for entry in binary.facts.linkage.search_path if stays(entry) and not loader.is_void(entry)]
         return [*old, *self._left_behind(binary)]
-
-    def note_globs(self, use: GlobUse) -> None:
-        for glob in self.globs:
-            entries = {entry for binary in self.placement.binaries for entry in absolute_entries(binary)}
-            use.note("--keep-rpath", glob, any(matches_any(entry, [glob]) for entry in entries), entries)
 
     def _left_behind(self, copy: Binary) -> list[str]:
         """The folders under /opt or /usr in which a copy's `$ORIGIN` found a library that is left to the user."""

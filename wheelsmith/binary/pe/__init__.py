@@ -1,0 +1,1 @@
+"""PE, the format of Windows' DLLs and programs. Microsoft's "PE Format" describes it."""

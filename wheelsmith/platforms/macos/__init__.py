@@ -1,0 +1,1 @@
+"""macOS: how dyld finds a library, and the tags."""

@@ -1,0 +1,1 @@
+"""Windows: how a DLL is found, what every machine has, and the tags."""

@@ -1,0 +1,1 @@
+"""Bundling for Linux: search paths, forwarders and preloads."""

@@ -1,0 +1,1 @@
+"""Bundling for Windows: renamed imports, and the code that tells the loader where to look."""
