@@ -3,11 +3,12 @@
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from functools import wraps
 from pathlib import Path
 
 import wheelsmith
-from fixtures import native, vendor
+from fixtures import macos, native, vendor, windows
 from fixtures.wheels import make_wheel
 
 _CUDA_EXTRAS = "cublas,cudart,cufft,cufile,cupti,curand,cusolver,cusparse,nvjitlink,nvrtc,nvtx"
@@ -20,6 +21,7 @@ _NVIDIA = (
 )
 # Pillow is built against Debian's: libjpeg-dev libtiff-dev libwebp-dev libopenjp2-7-dev liblcms2-dev
 # libfreetype-dev libraqm-dev libxcb1-dev.
+CUBLAS = "nvidia-cublas==13.11.0.59"
 PILLOW = "pillow==13.0.0"
 
 
@@ -90,6 +92,21 @@ def four_cublas_wheels(folder):
     for minor in range(10, 14):
         extension = native.library(folder / "ext.so", "", cuda_libraries() / "libcublas.so.13")
         make_wheel(folder, {"demo/ext.so": extension}, tag=f"cp3{minor}-cp3{minor}-linux_x86_64")
+
+
+@built_once
+def windows_cublas(folder):
+    """A module that needs cuBLAS, and NVIDIA's DLLs in `dlls`."""
+    vendor.unpack_libraries(vendor.wheel_of(CUBLAS, "win_amd64"), folder / "dlls")
+    with chdir(folder):
+        imports = windows.stub("cublas64_13.dll", "cublasCreate_v2")
+        module = windows.extension(windows.exporting("answer", "cublasCreate_v2()", "cublasCreate_v2"), imports)
+        make_wheel(".", {"demo/__init__.py": "", "demo/ext.pyd": module}, tag=windows.TAG)
+
+
+@built_once
+def macos_pillow(folder):
+    macos.with_dylibs_outside(vendor.wheel_of("pillow==13.1.0", "macosx_11_0_arm64"), folder)
 
 
 @built_once

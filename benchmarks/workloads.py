@@ -7,7 +7,7 @@ import wheelsmith
 from benchmarks import inputs
 from benchmarks.inputs import only_wheel
 from benchmarks.measure import Ours
-from fixtures import vendor
+from fixtures import macos, vendor
 
 _PLAT = "manylinux_2_28_x86_64"
 
@@ -111,4 +111,35 @@ def five():
     yield Workload("five wheels with the same CUDA, one call", 2.5, ours, "five calls of wheelsmith", peer)
 
 
-HEADLINE = {group.__name__: group for group in (retag, link, copy, read, nightly, mid_size, strip, five)}
+def on_windows():
+    def repair(wheel, *flags):
+        return _line("delvewheel", "repair", "-w", "out", *flags, wheel)
+
+    torch, runtime = vendor.wheel_of("torch==2.14.1", "win_amd64"), vendor.conda("win-64", "python=3.12")
+    peer = repair(torch, "--add-path", runtime, "--ignore-existing", "--analyze-existing")
+    # With these flags, delvewheel renames nothing that the wheel's own DLLs import.
+    options = {"add_path": runtime, "wheel_dir": "out"}
+    yield Workload("Windows: torch", 10, Ours("bundle", [torch], options | {"no_mangle_all": True}), "delvewheel", peer)
+    yield Workload("Windows: torch, renaming the C++ runtime", 5, Ours("bundle", [torch], options), "delvewheel", peer)
+    wheel, dlls = only_wheel(inputs.windows_cublas()), inputs.windows_cublas() / "dlls"
+    for where, goal, source in (("a folder", 5, dlls), ("its wheel", 10, vendor.wheel_of(inputs.CUBLAS, "win_amd64"))):
+        ours = Ours("bundle", [wheel], {"sources": source, "wheel_dir": "out"})
+        yield Workload(
+            f"Windows: copy cuBLAS from {where}", goal, ours, "delvewheel", repair(wheel, "--add-path", dlls)
+        )
+
+
+def on_macos():
+    def repair(wheel, libraries=""):
+        variables = f"PATH={_line(macos.plain_tools())}:$PATH DYLD_LIBRARY_PATH={_line(libraries)}"
+        return f"{variables} {_line('delocate-wheel', '-w', 'out', wheel)}"
+
+    torch = vendor.wheel_of("torch==2.14.1", "macosx_14_0_arm64")
+    yield Workload("macOS: torch", 10, Ours("bundle", [torch], {"wheel_dir": "out"}), "delocate", repair(torch))
+    wheel, libraries = only_wheel(inputs.macos_pillow()), inputs.macos_pillow() / "lib"
+    ours = Ours("bundle", [wheel], {"sources": libraries, "wheel_dir": "out"})
+    yield Workload("macOS: Pillow", 5, ours, "delocate", repair(wheel, libraries))
+
+
+_GROUPS = retag, link, copy, read, nightly, mid_size, strip, five, on_windows, on_macos
+HEADLINE = {group.__name__: group for group in _GROUPS}

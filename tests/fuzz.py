@@ -16,6 +16,8 @@ import cramjam
 
 with atheris.instrument_imports(include=["wheelsmith"]):
     import wheelsmith
+    import wheelsmith.binary.macho.editor
+    import wheelsmith.binary.pe.editor
     import wheelsmith.pipeline
     import wheelsmith.reports.check.report
     import wheelsmith.reports.inspect
@@ -26,15 +28,16 @@ with atheris.instrument_imports(include=["wheelsmith"]):
     from wheelsmith.binary.elf.forwarder import build_forwarder
     from wheelsmith.binary.elf.image import Image
     from wheelsmith.binary.gpu.devices import Wish
-    from wheelsmith.binary.model import Edit
+    from wheelsmith.binary.model import Edit, Symbol
     from wheelsmith.binary.pruning import pruned
-    from wheelsmith.binary.rewriting import debug_file_of, edited, stripped, with_debug_link
+    from wheelsmith.binary.reading import exported_symbols, exports_of, facts_in, signature_fault
+    from wheelsmith.binary.rewriting import debug_file_of, edited, stripped, validly_signed, with_debug_link
     from wheelsmith.binary.survey import read_survey
     from wheelsmith.blob import Memory
     from wheelsmith.resolve.companions import spelled_names
     from wheelsmith.run import Run
 
-from fixtures import native, vendor
+from fixtures import macos, native, vendor, windows
 from fixtures.cuda import container
 from fixtures.gpu import library_with
 from fixtures.hip import ZLIB, ZSTD, compressed_bundle, hip_bundle, hip_library
@@ -133,6 +136,55 @@ def cuda_entry(architecture, payload, is_lz4=False):
     )
 
 
+def fuzz_other_format(data):
+    """A PE or Mach-O file. An edit is read back by the editor itself."""
+    file = Memory(data)
+
+    def edit():
+        facts = facts_in("x.dll", file)
+        if facts is None or facts.system == "linux":
+            return
+        exports_of("x", file, {"dep": [Symbol("dep")]})
+        list(exported_symbols("x", file))
+        read_survey(file)
+        for suffix in ("x.dll", "x" * 600 + ".dll"):
+            renamed = {name: name + suffix for name in facts.linkage.needed}
+            links = facts.linkage._replace(needed=tuple(renamed.values()), rpath=("@loader_path/x",))
+            attempt(lambda: edited("x", file, Edit(links, renamed, free_search=True)).read_all())  # noqa: B023
+        if facts.system == "macos":
+            assert signature_fault("x", validly_signed("x", file)) is None
+
+    attempt(edit)
+
+
+fuzz_pe = fuzz_macho = fuzz_other_format
+
+
+def fuzz_other_wheels(data):
+    tag, names = (windows.TAG, "ext.pyd dep.dll") if data.startswith(b"MZ") else (macos.TAG, "ext.so libdep.dylib")
+    files = {f"demo/{name}": data for name in names.split()}
+    through_commands(make_wheel(".", files, tag=tag, filename="in.whl", method=zipfile.ZIP_STORED))
+
+
+def other_seeds():
+    source = windows.exporting("answer", "dep()", "dep")
+    imports = windows.stub("dep.dll", "dep"), windows.stub("kernel32.dll", "LoadLibraryA", "GetProcAddress")
+    pe = [
+        windows.extension(source, *imports, "/export:far=other.far").read_bytes(),
+        windows.extension(source + windows.DELAY_HELPER, *imports, "/delayload:dep.dll").read_bytes(),
+        windows.dll("gnu.dll", source, *imports, "-nostdlib", linker="mingw").read_bytes(),
+    ]
+    dep = macos.macho(
+        "libdep.dylib", native.returning("dep", 1), name="@rpath/libdep.dylib", processors=("x86_64", "arm64")
+    )
+    options = ([], ["arm64"]), (["-no_adhoc_codesign"], ["arm64"]), ([], ["x86_64"])
+    macho = [
+        macos.macho("ext.so", native.calling("ext", "dep"), dep, "-rpath", "/x", *flags, processors=one).read_bytes()
+        for flags, one in options
+    ]
+    return {"pe": pe, "macho": [dep.read_bytes(), *macho], "other_wheels": [*pe, *macho]}
+
+
 def gpu_seeds():
     cuda = container([cuda_entry(80, bytes(9000)), cuda_entry(90, b"ab" * 200), cuda_entry(90, b"abc" * 9000, True)])
     hip = hip_bundle(["gfx90a", "gfx942"])
@@ -169,6 +221,7 @@ def seeds():
         "members": elves,
         "elf": elves,
         **gpu_seeds(),
+        **other_seeds(),
     }
 
 

@@ -296,8 +296,8 @@ def test_a_pure_wheel_is_refused_unless_allowed(pure):
 
 
 def test_a_wheel_for_another_system_is_refused():
-    wheel = make_wheel("dist", tag="cp312-cp312-win_amd64")
-    assert_refused(OptionError, "Linux wheels only", wheelsmith.bundle, wheel)
+    wheel = make_wheel("dist", tag="cp312-cp312-ios_13_0_arm64_iphoneos")
+    assert_refused(OptionError, "one of Linux, Windows and macOS", wheelsmith.bundle, wheel)
 
 
 @pytest.mark.parametrize("folder", ["../out", "/abs", "a/../../b", "a:b", "demo-1.0.dist-info/x", ""])

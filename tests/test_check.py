@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 import wheelsmith
+from fixtures import macos, windows
 from fixtures.damage import damage_in_place, damaged_library
 from fixtures.hip import hip_library
 from fixtures.native import calling, library, opening, returning
@@ -65,6 +66,26 @@ def false_tag(bad):
     # dlopen needs glibc 2.34.
     platform = "manylinux_2_28_x86_64" if bad else "manylinux_2_34_x86_64"
     return Case(linked(source=opening("f", "x", "y"), tag=f"py3-none-{platform}"))
+
+
+def signature(bad):
+    need(macos.CLANG, "lld")
+    module = macos.macho("ext.so", "", *["-no_adhoc_codesign"] * bad)
+    return Case(make_wheel("dist", {"demo/ext.so": module}, tag=macos.TAG))
+
+
+def with_runtime(version, toolset=42):
+    need(windows.CLANG, "lld-link", "llvm-dlltool")
+    source = windows.exporting("answer", "_Mtx_lock()", "_Mtx_lock")
+    files = {
+        "demo/ext.pyd": windows.with_toolset(
+            windows.extension(source, windows.stub("msvcp140.dll", "_Mtx_lock")), toolset
+        )
+    }
+    if version:
+        runtime = windows.dll("msvcp140.dll", windows.exporting("_Mtx_lock", 0))
+        files["demo/msvcp140.dll"] = windows.with_toolset(runtime, version)
+    return Case(make_wheel("dist", files, tag=windows.TAG))
 
 
 def missing_part(bad):
@@ -241,6 +262,10 @@ CASES = {
     "unloadable": unloadable,
     "executable-stack": executable_stack,
     "missing-part": missing_part,
+    "signature": signature,
+    "missing-runtime": lambda bad: with_runtime(None if bad else 42),
+    "old-runtime": lambda bad: with_runtime(39 if bad else 40),
+    "older-runtime": lambda bad: with_runtime(29 if bad else 30, toolset=39),
     "too-large": too_large,
     "required-symbol": required_symbol,
     "forbidden-symbol": forbidden_symbol,

@@ -219,9 +219,7 @@ def test_other_tools_sboms_follow_byte_for_byte():
     ],
 )
 def test_tags_on_wheels_for_other_systems(options, expected):
-    wheel = make_wheel(
-        "dist", {"demo/a.pyd": b"MZ", "demo/b.so": b"\xcf\xfa\xed\xfe"}, tag="py3-none-win_amd64.macosx_11_0_arm64"
-    )
+    wheel = make_wheel("dist", {"demo/a.py": ""}, tag="py3-none-win_amd64.macosx_11_0_arm64")
     numbered = checked_retag(wheel, build=7, wheel_dir="built")
     result = checked_retag(numbered.path, **options)
     assert result.path.name == f"demo-1.0-{expected}.whl"

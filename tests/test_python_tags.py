@@ -3,9 +3,10 @@
 import pytest
 
 import wheelsmith
+from fixtures import windows
 from fixtures.native import calling, library, returning
 from fixtures.wheels import make_wheel
-from tests.support import assert_refused, checked_retag, finding_codes, linked
+from tests.support import assert_refused, checked_retag, finding_codes, linked, need
 from wheelsmith import PlatformTagError
 
 GNU = "x86_64-linux-gnu"
@@ -45,8 +46,10 @@ def test_each_admitted_python_must_find_each_module(tag, names, is_true):
 
 @pytest.mark.parametrize(("platform", "is_true"), [("win_amd64", True), ("win_arm64", False)])
 def test_windows_modules_count_too(platform, is_true):
-    wheel = make_wheel("dist", {"demo/ext.cp311-win_amd64.pyd": "MZ"}, tag=f"cp311-cp311-{platform}")
-    assert wheelsmith.check(wheel).ok == is_true
+    need(windows.CLANG, "lld-link", "llvm-dlltool")
+    module = windows.extension(windows.exporting("answer", 1))
+    wheel = make_wheel("dist", {"demo/ext.cp311-win_amd64.pyd": module}, tag=f"cp311-cp311-{platform}")
+    assert ("false-python-tag" not in finding_codes(wheel)) == is_true
 
 
 def test_requires_python_narrows_the_tags():

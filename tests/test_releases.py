@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import wheelsmith
+from fixtures import macos, windows
 from fixtures.native import calling, library, returning
 from fixtures.wheels import make_wheel
 from tests.installs import remove_build_and_install
@@ -140,6 +141,25 @@ def test_a_wheel_of_the_call_supplies_those_that_require_it(requires, symbol, ta
     assert [finding.code for finding in report.findings] == expected
 
 
+def test_one_call_bundles_a_release_for_three_systems():
+    need(windows.CLANG, "lld", "lld-link", "llvm-dlltool")
+    dylib = macos.macho("host/libdep.dylib")
+    windows.dll("host/dep.dll", windows.exporting("dep", 1))
+    imports = windows.stub("dep.dll", "dep"), windows.stub("cudart64_13.dll", "cudaFree")
+    module = windows.extension(windows.exporting("answer", "dep() + cudaFree()", "dep", "cudaFree"), *imports)
+    wheels = [
+        linked(library("host/libcudart.so.13"), library("host/libdep.so.1"), tag="cp312-cp312-linux_x86_64"),
+        make_wheel("dist", {"demo/__init__.py": "", "demo/ext.pyd": module}, tag=windows.TAG),
+        make_wheel("dist", {"demo/ext.so": macos.macho("build/mac.so", "", dylib)}, tag=macos.TAG),
+        make_wheel("dist", name="other", tag=PURE_TAG),
+    ]
+    results = wheelsmith.bundle(wheels, mode="link", sources="host", plat="manylinux_2_28_x86_64")
+    assert [len(result.copied) for result in results] == [1, 1, 1, 0]
+    lines = [f'nvidia-cuda-runtime>=13,<14; platform_system == "{system}"' for system in ("Linux", "Windows")]
+    assert [requirements(result) for result in results] == [lines, lines, lines, []]
+    assert cli("check", "--strict", "--pypi", *(result.path for result in results)).returncode == 0
+
+
 def test_all_wheels_of_a_release_get_the_new_requirements():
     need("aarch64-linux-gnu-gcc")
     wheels = [
@@ -151,7 +171,6 @@ def test_all_wheels_of_a_release_get_the_new_requirements():
     results = wheelsmith.bundle(wheels, mode="link")
     line = f'nvidia-cuda-runtime<14,>=13{LINUX_MARKER} and platform_machine == "x86_64"'
     assert [requirements(result) for result in results] == [[line]] * 4
-    assert results[2].warnings == ("its libraries are not bundled, as it is not for Linux",)
     assert cli("check", "--strict", *(result.path for result in results)).returncode == 0
     make_wheel("wheelhouse", name="nvidia-cuda-runtime", version="13.0")
     write("wanted.txt", "demo")

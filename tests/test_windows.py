@@ -12,7 +12,7 @@ import pytest
 import wheelsmith
 from fixtures import vendor, windows
 from fixtures.wheels import make_wheel, members_of
-from fixtures.windows import DELAY_HELPER, TAG, dll, exporting, extension, stub
+from fixtures.windows import DELAY_HELPER, TAG, dll, exporting, extension, patched, stub, with_toolset
 from tests.support import (
     ROOT,
     assert_refused,
@@ -67,13 +67,6 @@ def answer(wine, *wheels, module="demo.ext"):
 
 def image_of(result, member="demo/ext.pyd"):
     return pefile.PE(data=members_of(result.path)[member])
-
-
-def patched(path, change):
-    """Change a file's headers with pefile."""
-    image = pefile.PE(data=path.read_bytes())
-    change(image)
-    return write(path, bytes(image.write()))
 
 
 def without_padding(image):
@@ -180,10 +173,6 @@ def test_nvidias_nvrtc_compiles_a_kernel(wine, mode):
     else:
         assert requirements(result) == ['nvidia-cuda-nvrtc==13.0.*; platform_system == "Windows"']
     assert answer(wine, result, *([nvrtc] if mode == "link" else [])) == 42
-
-
-def with_toolset(path, minor):
-    return patched(path, lambda image: setattr(image.OPTIONAL_HEADER, "MinorLinkerVersion", minor))
 
 
 def test_the_newest_cxx_runtime_is_taken_and_an_old_one_is_refused(wine):

@@ -1,13 +1,14 @@
 """Points each PE file at its DLLs: by their new names, and by where they lie."""
 
 import posixpath
+from collections.abc import Iterator
 
 from wheelsmith.binary.model import Edit
 from wheelsmith.binary.names import folded
 from wheelsmith.errors import MissingLibraryError, PlatformTagError
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.options.commands import BundleOptions
-from wheelsmith.platforms.windows.runtime import old_runtimes
+from wheelsmith.platforms.windows.runtime import is_cxx_runtime, old_runtimes
 from wheelsmith.platforms.windows.tags import WindowsJudge
 from wheelsmith.results import Change
 from wheelsmith.run import Run
@@ -35,7 +36,14 @@ def linked(draft: Draft, job: Job, run: Run) -> Linked:
     placement = job.placement(draft, _shared_folder(draft, job))
     edits = {binary: _edit(binary, placement) for binary in placement.binaries if binary in placement.editable}
     draft = _with_second_names(with_libraries(draft, placement, edits, False, run), placement)
-    return Linked(with_setup(draft, placement, job.routes, job.options.namespace_pkg), placement, edits)
+    draft = with_setup(draft, placement, job.routes, job.options.namespace_pkg)
+    return Linked(draft.with_warnings(_warnings(placement)), placement, edits)
+
+
+def _warnings(placement: Placement) -> Iterator[str]:
+    for copy in placement.copies:
+        if "/windows/system32/" in copy.label.lower() and not is_cxx_runtime(copy.plain_name):
+            yield f"`{copy.label}` is copied; if it is a part of Windows or of a driver, pass `--exclude`"
 
 
 def _shared_folder(draft: Draft, job: Job) -> str | None:
