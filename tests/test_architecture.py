@@ -64,7 +64,9 @@ def test_there_is_no_import_cycle():
 
 
 def test_only_the_binary_package_knows_a_format():
-    users = [module for module, others in import_graph().items() if any(".elf" in other for other in others)]
+    users = [
+        module for module, others in import_graph().items() if any(".elf" in one or ".pe." in one for one in others)
+    ]
     assert {module.partition(".")[0] for module in users} == {"binary"}
 
 

@@ -275,7 +275,7 @@ def inspect(
     progress: OnProgress | None = None,
     **unknown: Never,
 ) -> Inspection | tuple[Inspection, ...]:
-    """Show what a wheel or an ELF file needs, its true tag, its GPU targets and where its bytes go.
+    """Show what a wheel or a binary needs, its true tag, its GPU targets and where its bytes go.
 
     A wheel is shown as installed on a clean machine. The keywords are the options of `wheelsmith inspect --help`.
     """
