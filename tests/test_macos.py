@@ -114,7 +114,7 @@ def test_links_namesakes_and_inherited_paths():
     aliases = [
         macho(f"host/lib{one}.dylib", returning(one, 1), name=f"@rpath/lib{one}.dylib") for one in ("blas", "lapack")
     ]
-    namesakes = [macho(f"host/{one}/libz.dylib", returning(one, 1)) for one in "ab"]
+    namesakes = [macho("host/a/libZ.dylib", returning("a", 1)), macho("host/b/libz.dylib", returning("b", 1))]
     middle = macho("host/libmid.dylib", calling("mid", "blas") + calling("other", "lapack"), *aliases)
     source = calling("f", "mid") + calling("g", "a") + calling("h", "b")
     module = macho("build/ext.so", source, middle, *namesakes, "-rpath", middle.parent)
@@ -122,7 +122,7 @@ def test_links_namesakes_and_inherited_paths():
         alias.unlink()
         alias.symlink_to(real)
     result = checked_bundle(wheel_with(module, "demo-1.0.data/platlib/demo/ext.so"))
-    assert [name[:5] for name in copied_names(result)] == ["libbl", "libmi", "libz-", "libz-"]
+    assert [name[:5] for name in copied_names(result)] == ["libZ-", "libbl", "libmi", "libz-"]
     mid = lief.parse(write("mid", members_of(result.path)["demo/.dylibs/libmid.dylib"]))
     assert {"@loader_path/libblas.dylib", "@loader_path/./libblas.dylib"} < {one.name for one in mid.libraries}
 
@@ -138,6 +138,21 @@ def test_slices_may_need_different_libraries():
         "@loader_path/.dylibs/libx86_64.dylib",
     ]
     assert copied_names(checked_bundle(wheel_with(module))) == ["libarm64.dylib"]
+
+
+def test_an_rpath_of_one_slice_does_not_serve_the_other():
+    dep = macho("libdep.dylib", name="@rpath/libdep.dylib", processors=BOTH)
+    module = fat(
+        "ext.so", macho("a.so", "", dep), macho("b.so", "", dep, "-rpath", "@loader_path/lib", processors=["x86_64"])
+    )
+    wheel = wheel_with(module, files={"demo/lib/libdep.dylib": dep}, tag=UNIVERSAL)
+    assert finding_codes(wheel) == ["missing-library"]
+    assert judged(checked_bundle(wheel))[MODULE] == ["@loader_path/lib/libdep.dylib"]
+
+
+def test_symbols_that_name_no_library_are_said_to_be_unchecked():
+    wheel = wheel_with(macho("ext.so", calling("ext", "png_read"), "-undefined", "dynamic_lookup"))
+    assert any("whatever is loaded first" in note for note in checked_bundle(wheel).notes)
 
 
 def test_a_universal_wheel_needs_both_processors_in_all_that_it_loads():
@@ -163,8 +178,8 @@ def test_the_tag_follows_the_newest_library(monkeypatch):
         PlatformTagError, "needs macOS 13.3", wheelsmith.retag, result.path, platform_tag="macosx_12_0_arm64"
     )
     assert wheelsmith.inspect(result.path).best_tag == "macosx_13_0_arm64"
-    monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "12.0")
-    assert_refused(PlatformTagError, "MACOSX_DEPLOYMENT_TARGET=12.0 cannot be met", wheelsmith.bundle, wheel)
+    monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "13.0")
+    assert_refused(PlatformTagError, "MACOSX_DEPLOYMENT_TARGET=13.0 cannot be met", wheelsmith.bundle, wheel)
 
 
 def test_a_tight_header_gets_short_names_and_one_with_no_room_is_refused():

@@ -158,6 +158,8 @@ def test_one_call_bundles_a_release_for_three_systems():
     lines = [f'nvidia-cuda-runtime>=13,<14; platform_system == "{system}"' for system in ("Linux", "Windows")]
     assert [requirements(result) for result in results] == [lines, lines, lines, []]
     assert cli("check", "--strict", "--pypi", *(result.path for result in results)).returncode == 0
+    alone = [wheelsmith.bundle(wheel, mode="link", sources="host", wheel_dir="alone").path for wheel in wheels[:3]]
+    assert [sorted(requirements(result)) for result in wheelsmith.bundle(alone, mode="link")] == [lines] * 3
 
 
 def test_all_wheels_of_a_release_get_the_new_requirements():

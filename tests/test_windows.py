@@ -232,11 +232,51 @@ def test_a_dll_for_another_processor_or_without_the_symbol_is_passed_over():
     assert [file.source for file in checked_bundle(wheel, sources=["arm", "old", "host"]).copied] == ["host/Dep.DLL"]
 
 
+@pytest.mark.parametrize("way", ["delayed", "forwarded"])
+def test_a_dll_that_lacks_the_symbol_is_passed_over_however_it_is_reached(way):
+    dll("old/real.dll", exporting("other", 1))
+    dll("host/real.dll", exporting("dep", 1))
+    dll("host/front.dll", "", "/export:dep=real.dep")
+    kernel = stub("kernel32.dll", "LoadLibraryA", "GetProcAddress")
+    flags = [stub("real.dll", "dep"), "/delayload:real.dll"] if way == "delayed" else [stub("front.dll", "dep")]
+    result = checked_bundle(wheel_with(extension(CALLS_DEP + DELAY_HELPER, kernel, *flags)), add_path="old;host")
+    assert result.copied[-1].source == "host/real.dll"
+
+
+def test_loading_another_dll_by_hand_does_not_vouch_for_the_wheels_own(wine):
+    files = {
+        "demo/__init__.py": "import ctypes; ctypes.WinDLL('kernel32.dll')",
+        "demo/lib/Dep.DLL": Path("host/Dep.DLL"),
+    }
+    wheel = wheel_with(needing_dep(), files=files | {"demo/tests/data/dep.dll": dll("other.dll", exporting("dep", 1))})
+    assert finding_codes(wheel) == ["missing-library"]
+    assert answer(wine, checked_bundle(wheel)) == 42
+
+
+def test_a_dll_with_a_name_of_windows_is_pointed_out_and_can_be_included(wine):
+    dll("host/upnp.dll", exporting("dep", 41))
+    wheel = wheel_with(extension(CALLS_DEP, stub("upnp.dll", "dep")))
+    assert "`--include upnp.dll` would copy it" in checked_bundle(wheel, sources="host").warnings[0]
+    assert answer(wine, checked_bundle(wheel, sources="host", include="upnp.dll")) == 42
+
+
+def test_two_dlls_of_one_name_and_a_program_without_its_runtime_are_warned_of():
+    program = dll("tool.exe", exporting("main", "memcpy()", "memcpy"), stub("vcruntime140.dll", "memcpy"))
+    files = {f"demo/{one}/dep.dll": dll(f"{one}/dep.dll", exporting("dep", ord(one))) for one in "ab"}
+    module = needing_dep()
+    wheel = wheel_with(module, "demo/a/ext.pyd", files | {"demo/b/ext.pyd": module, "demo/tool.exe": program})
+    assert finding_codes(wheel) == ["missing-runtime", "duplicate-runtime"]
+    assert len(checked_bundle(wheel).warnings) == 2
+
+
 def test_false_tags():
     module = extension(exporting("answer", 42), python="python312.dll")
     assert finding_codes(wheel_with(module, tag="cp312-cp312-win_arm64")) == ["false-tag"]
     assert finding_codes(wheel_with(module, tag="cp312-abi3-win_amd64")) == ["false-python-tag"]
     assert "false-tag" in finding_codes(wheel_with(module, tag="py3-none-any"))
+    assert_refused(
+        PlatformTagError, "needs `python312.dll`", wheelsmith.bundle, wheel_with(module, tag="cp311-cp311-win_amd64")
+    )
     wheel = wheel_with(module)
     for tag in ("win32", "manylinux_2_28_x86_64", "macosx_11_0_arm64"):
         assert_refused(PlatformTagError, "would be false", wheelsmith.retag, wheel, platform_tag=tag)

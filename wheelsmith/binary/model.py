@@ -80,6 +80,8 @@ class Exports(NamedTuple):
     symbols: frozenset[Symbol] = frozenset()
     versions: frozenset[str] = frozenset()
     has_version_table: bool = False
+    # The symbols that a DLL only forwards, each with the DLL and the name that it leads to.
+    forwards: Mapping[Symbol, tuple[str, Symbol]] = {}
 
 
 class Fault(Enum):

@@ -55,6 +55,10 @@ class Loader(ABC):
     def name_once_loaded(self, binary: Binary) -> str | None:
         """The name for which a loaded binary is taken, with no search."""
 
+    def is_replaceable(self, name: str) -> bool:
+        """Whether a wheel can have its own build of this system library."""
+        return False
+
     def remembers_names(self) -> bool:
         """Whether a name that has led to a library goes on meaning that one, whoever asks."""
         return True

@@ -108,18 +108,21 @@ def objections(
     files = module_files(members)
     abis = [*wanted, *(abi for _, abi in pairs if abi.startswith("pypy3"))]
     yield from _unimportable(files, members, tags, abis, is_open_ended=len(admitted) > len(pairs))
-    yield from _for_other_python(files, wanted, read)
+    yield from for_other_python(tags, requires_python, members, read)
     stable = [abi for python, abi_tag in pairs if abi_tag.startswith("abi3") for abi in _cpythons(python, abi_tag)]
     if floors := [_minor_of(abi) for abi in stable if abi in wanted]:
         modules = [file.member for file in files if file.is_for_any_cpython]
         yield from (Objection(text, member) for member, text in unstable_uses(modules, members, read, min(floors)))
 
 
-def _for_other_python(
-    files: list[ModuleFile], abis: list[str], read: Callable[[str], tuple[Blob, Facts | None]]
+def for_other_python(
+    tags: Tags, requires_python: str | None, members: Collection[str], read: Callable[[str], tuple[Blob, Facts | None]]
 ) -> Iterator[Objection]:
     """On Windows, a module names the DLL of one Python, or `python3.dll` for all."""
-    for file in (file for file in files if file.member.endswith(".pyd")):
+    admitted = (one for python in sorted(tags.python) for abi in sorted(tags.abi) for one in _cpythons(python, abi))
+    files = module_files([member for member in members if member.endswith(".pyd")])
+    abis = [abi for abi in admitted if _is_required(abi, requires_python)] if files else []
+    for file in files:
         facts = read(file.member)[1]
         for found in filter(None, map(_PYTHON_DLL.fullmatch, facts.linkage.needed if facts else ())):
             others = (abi for abi in abis if file.serves(abi) and abi.rstrip("m") != f"cp{found[1]}")

@@ -7,6 +7,7 @@ from wheelsmith.binary.model import Exports, Symbol
 from wheelsmith.binary.reading import exports_of, facts_of
 from wheelsmith.graph import Binary, Graph, Need, Process, Reason
 from wheelsmith.options.globs import matches_any
+from wheelsmith.platforms.linux.libc import is_python_api
 from wheelsmith.resolve.scope import Library, blob_of, file_of, label_of
 from wheelsmith.resolve.unbound import Doubt, Unbound
 from wheelsmith.run import Run
@@ -20,6 +21,7 @@ class DirectBinder:
 
     def __init__(self, graph: Graph, allowed: Sequence[str], run: Run) -> None:
         self._graph, self._allowed, self._run = graph, allowed, run
+        self._processes = {binary: process for process in reversed(graph.processes) for binary in process.needs}
         self._lacking: set[Symbol] = set()
 
     def unbound(self) -> list[Unbound]:
@@ -38,17 +40,22 @@ class DirectBinder:
                 self._lacking |= left
             elif left and need.supplier not in _NOT_WORTH_A_NOTE:
                 found.append(Unbound(binary, left, process, Doubt.UNREAD_LIBRARY, (need.name,)))
-        return found
+        return [*found, *self._from_anywhere()]
+
+    def _from_anywhere(self) -> Iterator[Unbound]:
+        """`-undefined dynamic_lookup` leaves symbols to whatever the process holds, the system's libraries included."""
+        for binary, process in self._processes.items():
+            named = {symbol.name for _, symbols in binary.facts.imports.by_library for symbol in symbols}
+            if names := [name for name in binary.imported_names - named if not is_python_api(name)]:
+                yield Unbound(binary, frozenset(map(Symbol, names)), process, Doubt.HOST)
 
     def exports(self, library: Library) -> Exports:
         """Which of the unbound symbols a library defines."""
         return _exports(library, self._lacking)
 
     def _imports(self) -> Iterator[tuple[Process, Binary, Need, list[Symbol]]]:
-        """Those of a delay-loaded DLL may well be called only where they exist."""
-        processes = {binary: process for process in reversed(self._graph.processes) for binary in process.needs}
-        for binary, process in processes.items():
-            needs = {need.name: need for need in process.needs[binary] if need.name not in binary.facts.delayed}
+        for binary, process in self._processes.items():
+            needs = {need.name: need for need in process.needs[binary]}
             for name, symbols in binary.facts.imports.by_library:
                 if name in needs:
                     yield (
@@ -63,6 +70,8 @@ class DirectBinder:
         self._run.advance(0)
         exports = _exports(library, symbols)
         left = {one for one in symbols - exports.symbols if one.version in (None, *exports.versions)}
+        if isinstance(library, Binary) and library not in seen:
+            left |= self._lost_in_forwarding(library, exports, (*seen, library))
         if not left:
             return left
         facts = library.facts if isinstance(library, Binary) else facts_of(str(library), library.blob(), self._run)
@@ -74,6 +83,15 @@ class DirectBinder:
             if other not in seen:
                 left = self._lacked_by(other, left, (*seen, library))
         return left
+
+    def _lost_in_forwarding(self, library: Binary, exports: Exports, seen: tuple[Library, ...]) -> set[Symbol]:
+        lost: set[Symbol] = set()
+        for need in self._graph.needs[library]:
+            targets = {one: target for one, (name, target) in exports.forwards.items() if name == need.name}
+            if targets and (other := file_of(need)):
+                lacking = self._lacked_by(other, set(targets.values()), seen)
+                lost.update(one for one, target in targets.items() if target in lacking)
+        return lost
 
 
 def _exports(library: Library, symbols: Collection[Symbol]) -> Exports:

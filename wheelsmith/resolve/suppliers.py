@@ -11,7 +11,6 @@ from wheelsmith.binary.names import file_name_of, is_unversioned
 from wheelsmith.graph import Binary, Need, Provided, Reason
 from wheelsmith.options.globs import matches_any
 from wheelsmith.platforms.linux.loader import absolute_entries
-from wheelsmith.platforms.linux.policy import is_libc
 from wheelsmith.platforms.loader import SearchPath
 from wheelsmith.platforms.markers import unconditional
 from wheelsmith.platforms.systems import loader_for, plain_tag
@@ -187,8 +186,10 @@ def _included_by_user(suppliers: Suppliers, request: Request) -> Need | None:
 
 def _own_build_of_system_library(suppliers: Suppliers, request: Request) -> Need | None:
     """A file that the build pointed at some folder may well mean the wheel's own libz, not the system's."""
-    name, needer = request.file_name, request.needer
-    if needer and absolute_entries(needer) and suppliers.loader.is_system_library(name) and not is_libc(name):
+    name, needer, loader = request.file_name, request.needer, suppliers.loader
+    # A DLL has no path that could tell.
+    is_pointed = needer and (absolute_entries(needer) or needer.facts.system == "windows")
+    if is_pointed and loader.is_system_library(name) and loader.is_replaceable(name):
         return _in_wheel_by_name(suppliers, request)
     return None
 

@@ -4,7 +4,14 @@ from collections.abc import Callable
 
 from packaging.markers import Marker
 
-from wheelsmith.platforms.markers import SYSTEM_MARKERS, machine_names, may_hold, python_minors, system_of
+from wheelsmith.platforms.markers import (
+    SYSTEM_MARKERS,
+    machine_names,
+    may_hold,
+    python_minors,
+    system_of,
+    unconditional,
+)
 from wheelsmith.platforms.systems import has_code
 from wheelsmith.run import Run
 from wheelsmith.wheel import requirements
@@ -48,7 +55,7 @@ def _with_all_new_lines(old: Draft, new: Draft, release: list[tuple[Draft, Draft
     gainers: dict[str, list[Draft]] = {}
     for before, after in release:
         for line in after.metadata.values(FIELD):
-            if line not in before.metadata.values(FIELD):
+            if line not in before.metadata.values(FIELD) or _is_left_unshared(line, release):
                 gainers.setdefault(line, []).append(after)
     if all(len(drafts) == len(release) for drafts in gainers.values()):
         return new
@@ -57,12 +64,20 @@ def _with_all_new_lines(old: Draft, new: Draft, release: list[tuple[Draft, Draft
         others = [after for _, after in release if line not in after.metadata.values(FIELD)]
         if narrowed := _only_for(line, drafts, others):
             lines.append(narrowed)
-        elif line in new.metadata.values(FIELD):
+        elif line in new.metadata.values(FIELD) or not unconditional([line], new.name.tags):
             lines.append(line)
+        else:
+            new = new.with_warnings([f"it lacks `{line}`, as no marker tells it from `{drafts[0].source.name}`"])
     if "any" in new.name.tags.platform and any('"Linux"' in line for line in lines):
         new = new.with_warnings(["markers cannot tell musl from glibc, so on musl it has the new requirements too"])
-    kept = old.metadata.values(FIELD)
+    kept = [line for line in old.metadata.values(FIELD) if line in lines or line not in gainers]
     return new._replace(metadata=new.metadata.with_values(FIELD, [*kept, *(one for one in lines if one not in kept)]))
+
+
+def _is_left_unshared(line: str, release: list[tuple[Draft, Draft]]) -> bool:
+    """Whether it is as a call for one wheel alone would have added it."""
+    is_ours = any(line.endswith(f"; {marker}") for marker in SYSTEM_MARKERS.values())
+    return is_ours and any(line not in before.metadata.values(FIELD) for before, _ in release)
 
 
 def _only_for(line: str, drafts: list[Draft], others: list[Draft]) -> str | None:

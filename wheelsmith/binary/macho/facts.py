@@ -97,7 +97,10 @@ def summed(slices: Sequence[Facts]) -> Facts | None:
         return next(iter(slices), None)
     needed = _joined(one.linkage.needed for one in slices)
     strong = {name for one in slices for name in one.linkage.needed if name not in one.weak}
-    rpath = _joined(one.linkage.search_path for one in slices)
+    # A relative entry that one slice lacks must not seem to serve that one too.
+    paths = [one.linkage.search_path for one in slices if any(name.startswith("@rpath") for name in one.linkage.needed)]
+    entries = _joined(one.linkage.search_path for one in slices)
+    rpath = tuple(entry for entry in entries if not entry.startswith("@") or all(entry in path for path in paths))
     by_library = tuple(pair for one in slices for pair in one.imports.by_library)
     return slices[0]._replace(
         architecture=UNIVERSAL,

@@ -25,7 +25,8 @@ def read_facts(reader: Reader) -> Facts | None:
         return None
     field = dependent_load_flags_offset(image)
     flags = int.from_bytes(reader.read(field, 2), "little") if field else 0
-    forwarded, imports = symbols.forwarded_libraries(image), symbols.descriptors(image)
+    forwards = symbols.forwards(image, symbols.exports(image, with_names=False))
+    forwarded, imports = sorted({library for library, _ in forwards.values()}), symbols.descriptors(image)
     names = symbols.imported_names(image, imports)
     by_library = tuple((one.name, tuple(map(Symbol, own))) for one, own in zip(imports, names, strict=True))
     at_once = {*forwarded, *(one.name for one in imports if not one.is_delayed)}
@@ -53,8 +54,11 @@ def dependent_load_flags_offset(image: Image) -> int | None:
 
 
 def exported_names(reader: Reader) -> Iterator[str]:
-    return symbols.exported_names(Image(reader))
+    return iter(symbols.exports(Image(reader), with_names=True))
 
 
 def read_exports(reader: Reader, wanted: Wanted) -> Exports:
-    return Exports(frozenset(symbol for name in exported_names(reader) for symbol in wanted.get(name, ())))
+    image = Image(reader)
+    found = {name: address for name, address in symbols.exports(image, with_names=True).items() if name in wanted}
+    forwards = {Symbol(name): (library, Symbol(to)) for name, (library, to) in symbols.forwards(image, found).items()}
+    return Exports(frozenset(symbol for name in found for symbol in wanted[name]), forwards=forwards)

@@ -1,6 +1,6 @@
 """What a PE file imports and exports. A symbol that has only a number is named as `#12`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from struct import Struct, iter_unpack
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ from wheelsmith.errors import BinaryError
 _IMPORT, _NAME_IN_IMPORT = Struct("<I8xII"), 12
 # attributes, name, lookup table
 _DELAY_IMPORT, _NAME_IN_DELAY_IMPORT = Struct("<II8xI12x"), 4
-# first ordinal, number of addresses, number of names, address table, name table
-_EXPORTS = Struct("<16xIIIII4x")
+# first ordinal, number of addresses, number of names, address table, name table, each name's index
+_EXPORTS = Struct("<16xIIIIII")
 _HINT_SIZE = 2
 _STEP = 1024
 
@@ -86,26 +86,30 @@ def _lookup_table(image: Image, address: int) -> Iterator[int]:
             raise BinaryError("it is truncated: its imports run past the end of the file")
 
 
-def _export_tables(image: Image) -> tuple[dict[int, int], range]:
-    """The address of each export by its ordinal, and the addresses that the table of names takes."""
+def exports(image: Image, *, with_names: bool) -> dict[str, int]:
+    """The address of each export, by its ordinal and by its name."""
     if not (directory := image.directory(EXPORTS)):
-        return {}, range(0)
-    first, count, name_count, addresses, names = _EXPORTS.unpack(image.read(directory.start, _EXPORTS.size))
+        return {}
+    first, count, name_count, addresses, names, indexes = _EXPORTS.unpack(image.read(directory.start, _EXPORTS.size))
     limits.enforce("the number of symbols", max(count, name_count), limits.SYMBOLS)
-    table = enumerate(iter_unpack("<I", image.read(addresses, 4 * count)), first)
-    return {ordinal: address for ordinal, (address,) in table if address}, range(names, names + 4 * name_count)
+    table = [address for (address,) in iter_unpack("<I", image.read(addresses, 4 * count))]
+    found = {f"#{ordinal}": address for ordinal, address in enumerate(table, first) if address}
+    if with_names:
+        offsets = [image.offset_of(address) for (address,) in iter_unpack("<I", image.read(names, 4 * name_count))]
+        rows = zip(offsets, iter_unpack("<H", image.read(indexes, 2 * name_count)), strict=True)
+        texts = names_at(image.reader, offsets)
+        found |= {texts[offset]: table[index] for offset, (index,) in rows if index < count}
+    return found
 
 
-def exported_names(image: Image) -> Iterator[str]:
-    exports, table = _export_tables(image)
-    addresses = iter_unpack("<I", image.read(table.start, len(table)))
-    yield from names_at(image.reader, (image.offset_of(address) for (address,) in addresses)).values()
-    yield from (f"#{ordinal}" for ordinal in exports)
-
-
-def forwarded_libraries(image: Image) -> list[str]:
-    """An export whose address lies within the export directory is a text: `library.symbol`."""
+def forwards(image: Image, addresses: Mapping[str, int]) -> dict[str, tuple[str, str]]:
+    """An export whose address lies within the export directory is a text, `library.symbol`."""
     directory = image.directory(EXPORTS)
-    offsets = (image.offset_of(address) for address in _export_tables(image)[0].values() if address in directory)
-    libraries = {text.rpartition(".")[0].lower() for text in names_at(image.reader, offsets).values()}
-    return sorted(name if name.endswith((".dll", ".exe", ".pyd")) else f"{name}.dll" for name in libraries)
+    offsets = {name: image.offset_of(address) for name, address in addresses.items() if address in directory}
+    texts = names_at(image.reader, offsets.values())
+    parts = {name: texts[offset].rpartition(".") for name, offset in offsets.items()}
+    return {name: (_forwarded_name(library.lower()), symbol) for name, (library, _, symbol) in parts.items()}
+
+
+def _forwarded_name(library: str) -> str:
+    return library if library.endswith((".dll", ".exe", ".pyd")) else f"{library}.dll"

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from wheelsmith.binary.model import Platform
 from wheelsmith.binary.names import file_name_of
 from wheelsmith.graph import Binary
-from wheelsmith.platforms.linux.policy import is_libpython, is_system_library
+from wheelsmith.platforms.linux.policy import is_libc, is_libpython, is_system_library
 from wheelsmith.platforms.loader import Loader, SearchPath
 from wheelsmith.wheel import scheme
 from wheelsmith.wheel.name import Tags
@@ -48,6 +48,9 @@ class LinuxLoader(Loader):
 
     def is_system_library(self, name: str, path: SearchPath = SearchPath()) -> bool:  # noqa: B008 (it is immutable)
         return is_system_library(file_name_of(name), self._platform.libc)
+
+    def is_replaceable(self, name: str) -> bool:
+        return not is_libc(name)
 
     def is_python(self, name: str) -> bool:
         return is_libpython(file_name_of(name))

@@ -15,7 +15,7 @@ PROCESSORS = {"arm64": ("arm64",), UNIVERSAL: UNIVERSAL_SLICES} | dict.fromkeys(
     ("x86_64", "intel", "fat3", "fat64", "universal"), ("x86_64",)
 )
 # No Python runs on anything older.
-_FIRST = {"x86_64": (10, 9), "arm64": (11, 0)}
+FIRST = {"x86_64": (10, 9), "arm64": (11, 0)}
 Version = tuple[int, int]
 
 
@@ -73,7 +73,7 @@ class MacosJudge(Judge):
             if objection := self._lacks_code_for(processor):
                 return objection
             version, reason = self.lowest_macos(processor)
-            if as_in_tags(version) > max(claim.version, _FIRST[processor]):
+            if as_in_tags(version) > max(claim.version, FIRST[processor]):
                 return reason
         return None
 
@@ -83,7 +83,7 @@ class MacosJudge(Judge):
             return BestTags((), objection)
         floors = {one: self.lowest_macos(one) for one in processors}
         # A universal tag has the version of x86-64, and stands for 11.0 at least on arm64.
-        telling = [one for name, one in floors.items() if name == processors[0] or as_in_tags(one[0]) > _FIRST[name]]
+        telling = [one for name, one in floors.items() if name == processors[0] or as_in_tags(one[0]) > FIRST[name]]
         version, reason = max(telling, key=lambda floor: floor[0])
         major, minor = as_in_tags(version)
         return BestTags((f"macosx_{major}_{minor}_{_architecture(processors)}",), reason)
@@ -92,8 +92,8 @@ class MacosJudge(Judge):
         """The oldest version that loads all code for a processor, and the binary that says so."""
         slices = {one: facts for one in self._graph.needs if (facts := one.facts.by_processor().get(processor))}
         binary = max(slices, key=lambda one: slices[one].lowest_macos, default=None)
-        if binary is None or slices[binary].lowest_macos < _FIRST[processor]:
-            return _FIRST[processor], None
+        if binary is None or slices[binary].lowest_macos < FIRST[processor]:
+            return FIRST[processor], None
         major, minor = version = slices[binary].lowest_macos
         return version, f"{who(binary)} needs macOS {major}.{minor} on {processor}"
 

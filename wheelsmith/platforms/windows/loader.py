@@ -9,14 +9,16 @@ import re
 from functools import cache
 from pathlib import Path
 
-from wheelsmith.binary.names import folded
+from wheelsmith.binary.names import folded, stem_of
 from wheelsmith.graph import Binary
 from wheelsmith.platforms.loader import Loader, Names, SearchPath
-from wheelsmith.wheel.python_code import PythonCode
+from wheelsmith.wheel.python_code import LOADS_BY_HAND, PythonCode
 
 # The interpreter ships the C runtime, though not that of C++.
 _PYTHON = re.compile(r"python3(\d+)?t?(_d)?\.dll|libpypy[\d.]*-c\.dll|python-native\.dll|vcruntime140(_1)?\.dll")
-_LOADS_BY_PATH = re.compile(rb"""(Win|C)DLL\(|\b(win|c)dll\.Load|LoadLibrary|load_library|environ\[.PATH.\] *\+?=""")
+_CORE = re.compile(r"(api-ms-.*|ext-ms-.*|ucrtbase|msvcrt|ntdll|kernel32|kernelbase|user32|gdi32|advapi32)\.dll")
+_SETS_PATH = re.compile(rb"environ\[.PATH.\] *\+?=")
+_LISTS_DLLS = re.compile(rb"""\*[\w.]*\.dll|["']\.dll["']""")
 _ADDS_FOLDERS = re.compile(rb"add_dll_directory|(Add|Set)DllDirectory")
 
 
@@ -38,6 +40,9 @@ class WindowsLoader(Loader):
         name = folded(name)
         return name.startswith(("api-ms-", "ext-ms-")) or name.removesuffix(".dll") in _system_libraries()
 
+    def is_replaceable(self, name: str) -> bool:
+        return not _CORE.fullmatch(name)
+
     def is_python(self, name: str) -> bool:
         return bool(_PYTHON.fullmatch(folded(name)))
 
@@ -51,7 +56,12 @@ class WindowsLoader(Loader):
 
     def may_be_arranged(self, name: str, needer: Binary, code: PythonCode) -> bool:
         must_be_loaded = is_opened_by_name(name, needer) or needer.facts.restricts_search
-        return (not must_be_loaded and code.mentions(_ADDS_FOLDERS)) or code.mentions(_LOADS_BY_PATH)
+        if code.mentions(_SETS_PATH if must_be_loaded else _ADDS_FOLDERS):
+            return True
+        # A DLL that is loaded by its path finds those beside it.
+        stems = [stem_of(name), *([] if needer.may_be_module or must_be_loaded else [stem_of(needer.file_name)])]
+        named = re.compile(rb"(?i)\b(%b)\b" % "|".join(map(re.escape, stems)).encode(errors="surrogateescape"))
+        return code.mentions(LOADS_BY_HAND) and (code.mentions(_LISTS_DLLS) or code.mentions(named))
 
 
 def is_opened_by_name(name: str, needer: Binary) -> bool:

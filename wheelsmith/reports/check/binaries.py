@@ -16,7 +16,7 @@ from wheelsmith.platforms.linux.loader import ORIGIN, is_refused_for_its_stack, 
 from wheelsmith.platforms.macos.loader import is_in_system
 from wheelsmith.platforms.markers import system_of
 from wheelsmith.platforms.systems import judge_for, misfit
-from wheelsmith.platforms.windows.runtime import old_runtimes
+from wheelsmith.platforms.windows.runtime import clashes, old_runtimes, programs_without_runtime
 from wheelsmith.reports.check import needs
 from wheelsmith.reports.check.findings import Note, finding
 from wheelsmith.resolve.choices import read_choices
@@ -59,6 +59,10 @@ def findings(
     yield from _signatures(graph, run)
     for old in old_runtimes(graph):
         yield finding("old-runtime" if old.crashes else "older-runtime", str(old), old.binary.label)
+    for binary, text in programs_without_runtime(graph):
+        yield finding("missing-runtime", text, binary.label, "Most machines have it. For the others, link with `/MT`")
+    for binary, text in clashes(graph):
+        yield finding("duplicate-runtime", text, binary.label, "Give them different names")
     for binary in installed.graph.needs:
         yield from _loader_faults(binary, installed.graph.platform)
         yield from _vendor_faults(binary, scan, installed.suppliers.stacks)

@@ -86,9 +86,9 @@ def _unreached(installed: Installed, python: PythonCode) -> Iterator[Finding]:
         # Python imports modules by itself, but loads a library only when it is told to.
         earlier = [one for one in loaders.get(library, set()) - {root} if one.may_be_module or not root.may_be_module]
         answers_to_it = name in (library.facts.linkage.soname, folded(library.file_name))
-        # Whatever loads a DLL or starts a program may have set the search up for it.
-        if root.facts.system == "windows" and not root.may_be_module:
-            return answers_to_it
+        if root.facts.system == "windows":
+            # Whatever loads a DLL or starts a program may have set the search up for it.
+            return answers_to_it and bool(earlier or is_extension_module(library.label) or not root.may_be_module)
         return answers_to_it and bool(earlier or is_extension_module(library.label) or python.mentions(LOADS_BY_HAND))
 
     needers: dict[tuple[str, str], dict[Binary, None]] = {}

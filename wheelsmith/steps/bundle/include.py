@@ -10,7 +10,6 @@ from wheelsmith.graph import Binary
 from wheelsmith.options.globs import literal_start
 from wheelsmith.options.kinds import as_path
 from wheelsmith.places import Candidate, Folder, Found
-from wheelsmith.platforms.linux.policy import is_libc
 from wheelsmith.resolve.resolver import Resolver
 from wheelsmith.resolve.search import Rejection, Search
 from wheelsmith.resolve.suppliers import NEVER_BUNDLED, Request, Suppliers
@@ -25,8 +24,8 @@ def include(text: str, resolver: Resolver, search: Search, suppliers: Suppliers)
     is_used = False
     for name, file in _matches(text, is_glob, search).items():
         barred = suppliers.find(Request(name, "dlopen"), among=NEVER_BUNDLED)
-        # By name, the user may overrule a Linux tag's promise of any library but libc.
-        if barred and (barred.supplier != "system" or is_libc(name) or is_glob or suppliers.platform.system != "linux"):
+        # By name, the user may overrule the tag's promise of most libraries.
+        if barred and (barred.supplier != "system" or is_glob or not suppliers.loader.is_replaceable(name)):
             obstacle = f"is never bundled: {barred.why}"
         elif isinstance(file, Rejection):
             obstacle = file.why

@@ -7,7 +7,7 @@ from wheelsmith.binary.model import Edit
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import GlobUse
-from wheelsmith.platforms.host import Host
+from wheelsmith.resolve.sources import Sources
 from wheelsmith.resolve.suppliers import Suppliers
 from wheelsmith.run import Run
 from wheelsmith.steps.bundle.placement import Placement, plan_placement
@@ -23,7 +23,7 @@ class Job(NamedTuple):
     routes: Routes
     options: BundleOptions
     gfx: Sequence[str]
-    host: Host
+    sources: Sources
     globs: GlobUse
 
     def placement(self, draft: Draft, folder: str | None = None, *, keep_names: bool = False) -> Placement:

@@ -14,7 +14,7 @@ from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import matches_any, split_list
 from wheelsmith.platforms.linux.loader import is_standard_place
 from wheelsmith.platforms.macos.loader import LOADER_PATH, RPATH, is_in_system
-from wheelsmith.platforms.macos.tags import PROCESSORS, MacosJudge, as_in_tags
+from wheelsmith.platforms.macos.tags import FIRST, PROCESSORS, MacosJudge, as_in_tags
 from wheelsmith.run import Run
 from wheelsmith.steps.bundle.job import Job, Linked
 from wheelsmith.steps.bundle.launcher import with_launchers, with_scripts_moved
@@ -37,9 +37,10 @@ def with_true_tags(draft: Draft, graph: Graph, plat: str | None, options: Bundle
         # For the processors alone, any version will do.
         if objection := judge.objection_to(f"macosx_999_0_{name}"):
             raise PlatformTagError(f"it is not for {name}: {objection}", flags=["--require-archs"])
-    for demand, tag in _demands(plat, graph):
-        if not options.no_verify and (objection := judge.objection_to(tag)):
-            raise PlatformTagError(f"{demand} cannot be met: {objection}", hint=judge.advice_for(old))
+    objection = judge.objection_to(plat) if plat else _past_deployment_target(judge, graph)
+    if objection and not options.no_verify:
+        demand = plat or f"{_TARGET}={os.environ[_TARGET]}"
+        raise PlatformTagError(f"{demand} cannot be met: {objection}", hint=judge.advice_for(old))
     if options.no_update_tags:
         return draft
     warnings = [f"the tag {tag} is dropped: {why}" for tag in sorted(old) if (why := judge.objection_to(tag))]
@@ -49,15 +50,17 @@ def with_true_tags(draft: Draft, graph: Graph, plat: str | None, options: Bundle
     return draft.with_platform_tags([plat] if plat else best).with_warnings(warnings).with_notes([note])
 
 
-def _demands(plat: str | None, graph: Graph) -> Iterator[tuple[str, str]]:
-    """What the user has asked the tag to be, each with that tag."""
-    if plat:
-        yield plat, plat
-    elif target := os.environ.get(_TARGET):
-        found = re.fullmatch(r"(\d{1,3})(?:\.(\d{1,3}))?(\.\d+)?", target.strip())
-        if found is None:
-            raise OptionError(f"{_TARGET} must be a version such as 11.0, not {target!r}")
-        yield f"{_TARGET}={target}", f"macosx_{found[1]}_{found[2] or 0}_{graph.platform.architecture}"
+def _past_deployment_target(judge: MacosJudge, graph: Graph) -> str | None:
+    if not (text := os.environ.get(_TARGET)):
+        return None
+    found = re.fullmatch(r"(\d{1,3})(?:\.(\d{1,3}))?(\.\d+)?", text.strip())
+    if found is None:
+        raise OptionError(f"{_TARGET} must be a version such as 11.0, not {text!r}")
+    target, floors = (
+        (int(found[1]), int(found[2] or 0)),
+        {one: judge.lowest_macos(one) for one in graph.platform.processors},
+    )
+    return next((why for one, (version, why) in floors.items() if version > max(target, FIRST[one])), None)
 
 
 def linked(draft: Draft, job: Job, run: Run) -> Linked:

@@ -110,8 +110,9 @@ def plan_placement(
         kept_names += stack.names_kept_on(graph.platform.architecture)
     kept = {copy for copy in copies if _keeps_its_name(copy, uses[copy], editable, kept_names, suppliers)}
     if keep_names:
-        counts = Counter(asked_name(copy, uses[copy]) for copy in copies)
-        kept |= {copy for copy in copies if counts[asked_name(copy, uses[copy])] == 1}
+        # macOS' file systems ignore case.
+        counts = Counter(asked_name(copy, uses[copy]).lower() for copy in copies)
+        kept |= {copy for copy in copies if counts[asked_name(copy, uses[copy]).lower()] == 1}
     members = {binary: binary.label for binary in own}
     for copy in copies:
         name = asked_name(copy, uses[copy])

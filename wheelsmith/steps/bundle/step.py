@@ -133,7 +133,7 @@ def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
         draft = draft._replace(wheel_file=draft.wheel_file.with_values("Root-Is-Purelib", ["false"]))
     # How are other wheels' libraries reached? Where do the copies go, and what must change in each binary?
     routes = plan_routes(graph, suppliers, search, shared.gfx)
-    job = Job(graph, suppliers, routes, options, shared.gfx, sources.host, shared.globs)
+    job = Job(graph, suppliers, routes, options, shared.gfx, sources, shared.globs)
     draft, placement, edits = linker.linked(draft, job, run)
     data_files, data_warnings = find_kernel_data(draft, placement, shared.gfx, sources)
 
@@ -170,10 +170,12 @@ def _platform(draft: Draft, binaries: dict[str, Facts], plat: str | None, option
         )
     if systems and (found := misfit(claimed, draft.members, binaries)):
         raise PlatformTagError(f"it is tagged {min(claimed)}, but {found.objection}")
-    if not (has_code(binaries, claimed) or options.include):
+    if not (has_code(binaries, [plat] if plat else claimed) or options.include):
         if options.allow_pure_python_wheel:
             return None
         hint = "If the build was meant to be pure Python, pass `--allow-pure-python-wheel`, or use `retag`"
+        if not systems and any(facts.is_library for facts in binaries.values()):
+            hint = f"If it is for Windows or macOS, say so with `--plat`. {hint}"
         title = FORMATS[system_of(claimed) or "linux"]
         raise OptionError(f"it has no {title} binary, so there is nothing to bundle", hint=hint)
     by_own_tags = choose_platform(binaries, claimed)

@@ -32,7 +32,7 @@ def linked(draft: Draft, job: Job, run: Run) -> Linked:
         job.placement(draft), draft.name, lambda binary, now: pointers_of(binary, now, routes).folders
     )
     cleared = _execstacks_to_clear(placement, options.clear_execstack, job.globs)
-    entries = EntryRules(placement, loader, options.keep_rpath, job.host)
+    entries = EntryRules(placement, loader, options.keep_rpath, job.sources.host)
     edits = _plan_edits(placement, routes, cleared, entries)
     draft = with_libraries(draft, placement, edits, options.strip and not options.debug_dir, run)
     draft = with_launchers(_with_forwarders(draft, placement), placement)

@@ -8,7 +8,9 @@ from wheelsmith.binary.names import folded
 from wheelsmith.errors import MissingLibraryError, PlatformTagError
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.options.commands import BundleOptions
-from wheelsmith.platforms.windows.runtime import is_cxx_runtime, old_runtimes
+from wheelsmith.platforms.loader import SearchPath
+from wheelsmith.platforms.modules import for_other_python
+from wheelsmith.platforms.windows.runtime import clashes, is_cxx_runtime, old_runtimes, programs_without_runtime
 from wheelsmith.platforms.windows.tags import WindowsJudge
 from wheelsmith.results import Change
 from wheelsmith.run import Run
@@ -25,6 +27,12 @@ def with_true_tags(draft: Draft, graph: Graph, plat: str | None, options: Bundle
     for tag in sorted(claimed):
         if objection := judge.objection_to(tag):
             raise PlatformTagError(f"{tag} cannot be met: {objection}", hint=judge.advice_for(claimed))
+    binaries, requires_python = draft.binaries(run), draft.metadata.value("Requires-Python")
+    for other in for_other_python(
+        draft.name.tags, requires_python, draft.members, lambda name: (draft.members[name].blob, binaries.get(name))
+    ):
+        if not options.no_verify:
+            raise PlatformTagError(other.text, hint="Build it against that Python, or against `python3.lib` for abi3")
     return draft if options.no_update_tags else draft.with_platform_tags(judge.best_tags(claimed).tags)
 
 
@@ -37,10 +45,16 @@ def linked(draft: Draft, job: Job, run: Run) -> Linked:
     edits = {binary: _edit(binary, placement) for binary in placement.binaries if binary in placement.editable}
     draft = _with_second_names(with_libraries(draft, placement, edits, False, run), placement)
     draft = with_setup(draft, placement, job.routes, job.options.namespace_pkg)
-    return Linked(draft.with_warnings(_warnings(placement)), placement, edits)
+    return Linked(draft.with_warnings(_warnings(placement, job)), placement, edits)
 
 
-def _warnings(placement: Placement) -> Iterator[str]:
+def _warnings(placement: Placement, job: Job) -> Iterator[str]:
+    yield from (text for _, text in (*clashes(job.graph), *programs_without_runtime(job.graph)))
+    places = [*job.sources.given, *job.sources.host.pointed_folders(SearchPath(), "windows")]
+    for name in sorted({need.name for need in job.graph.all_needs() if need.supplier == "system"}):
+        file = next((one for place in places for one in place.lookup(name)), None)
+        if file and job.suppliers.loader.is_replaceable(name):
+            yield f"Windows has a `{name}` of its own, so `{file}` is not copied; `--include {name}` would copy it"
     for copy in placement.copies:
         if "/windows/system32/" in copy.label.lower() and not is_cxx_runtime(copy.plain_name):
             yield f"`{copy.label}` is copied; if it is a part of Windows or of a driver, pass `--exclude`"
