@@ -175,6 +175,14 @@ def test_nvidias_nvrtc_compiles_a_kernel(wine, mode):
     assert answer(wine, result, *([nvrtc] if mode == "link" else [])) == 42
 
 
+def test_mkls_kernels_are_copied_and_left_for_mkl_to_load():
+    for name in ("mkl_rt.3.dll", "mkl_core.3.dll", "mkl_avx512.3.dll"):
+        dll(f"host/{name}", exporting("dep", 1))
+    result = checked_bundle(wheel_with(extension(CALLS_DEP, stub("mkl_rt.3.dll", "dep"))), sources="host")
+    assert copied_names(result) == ["mkl_avx512.3.dll", "mkl_core.3.dll", "mkl_rt.3.dll"]
+    assert members_of(result.path)["demo/__init__.py"] == b""
+
+
 def test_the_newest_cxx_runtime_is_taken_and_an_old_one_is_refused(wine):
     source = exporting("answer", "_Thrd_id() ? 42 : _Mtx_lock()", "_Thrd_id", "_Mtx_lock")
     wheel = wheel_with(with_toolset(extension(source, stub("MSVCP140.dll", "_Thrd_id", "_Mtx_lock")), 42))

@@ -103,9 +103,9 @@ def _wants_of(root: Binary, placement: Placement, routes: Routes, code: PythonCo
             # Between several builds of a DLL, the package itself must choose.
             if need.reason is Reason.NEAREST_IN_WHEEL and loader.may_be_arranged(need.name, binary, code):
                 continue
-            # A plugin is opened by its path, and may be for another processor.
-            is_by_name = need.relation != "plugin" and is_opened_by_name(need.name, binary)
-            must_load = root.facts.is_library and (is_shut_out or is_by_name)
+            is_out_of_reach = is_shut_out or is_opened_by_name(need.name, binary)
+            # A vendor's library loads its plugins by their path, and only those that suit the machine.
+            must_load = is_out_of_reach and root.facts.is_library and not placement.stacks.is_plugin(need.name)
             wants = _wants_for(need, must_load, binary in placement.editable, placement, routes)
             if wants.load_now or wants.folders != (root.folder,):
                 yield wants
