@@ -21,6 +21,15 @@ _NVIDIA = (
 )
 # Pillow is built against Debian's: libjpeg-dev libtiff-dev libwebp-dev libopenjp2-7-dev liblcms2-dev
 # libfreetype-dev libraqm-dev libxcb1-dev.
+_PROJECTS = """
+pillow==13.1.0 lxml==6.2.1 pyyaml==6.0.5 cffi==2.1.1 pyzmq==27.3.0 shapely==2.2.0 aiohttp==3.14.5 yarl==1.25.1
+regex==2027.1.3 orjson==3.13.0 msgpack==1.2.4 pydantic_core==2.50.5 rpds_py==2026.12.2 kiwisolver==1.5.1
+contourpy==1.4.0 zstandard==0.26.0 rapidfuzz==4.1.0 matplotlib==3.11.2 pandas==3.1.2 ujson==6.1.0
+"""
+_PLATFORMS = (
+    "manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "musllinux_1_2_x86_64", "macosx_14_0_arm64",
+    "macosx_14_0_x86_64", "win_amd64",
+)  # fmt: skip
 CUBLAS = "nvidia-cublas==13.11.0.59"
 PILLOW = "pillow==13.0.0"
 
@@ -107,6 +116,19 @@ def windows_cublas(folder):
 @built_once
 def macos_pillow(folder):
     macos.with_dylibs_outside(vendor.wheel_of("pillow==13.1.0", "macosx_11_0_arm64"), folder)
+
+
+@built_once
+def many_wheels(folder):
+    """Published wheels of twenty projects, for six platforms."""
+    for platform in _PLATFORMS:
+        tags = {
+            platform,
+            platform.replace("manylinux_2_28", "manylinux2014"),
+            platform.replace("musllinux_1_2", "musllinux_1_1"),
+        }
+        options = ["--no-deps", "--only-binary=:all:", "--python-version=3.12", *(f"--platform={tag}" for tag in tags)]
+        vendor.call(sys.executable, "-m", "pip", "download", *options, "--dest", folder, *_PROJECTS.split())
 
 
 @built_once

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import zipfile
@@ -17,11 +16,24 @@ from fixtures import vendor
 WORK = vendor.CACHE / "work"
 OUT = WORK / "out"
 # A child's peak memory starts at its parent's, so a small process does the measuring.
+# Every 20 ms it reads the child's CPU clock, to find the longest stretch in which hardly more than one core was busy.
 _LAUNCHER = """
-import os, sys, time
-start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(status, time.perf_counter() - start, usage.ru_maxrss)
+import contextlib, os, sys, threading, time
+start, longest = time.perf_counter(), 0
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ)
+def watch():
+    global longest
+    since, then, used = start, start, 0
+    with contextlib.suppress(OSError):
+        while True:
+            time.sleep(0.02)
+            now, cpu = time.perf_counter(), time.clock_gettime(~child << 3 | 2)
+            if cpu - used > 1.25 * (now - then):
+                since = now
+            longest, then, used = max(longest, now - since), now, cpu
+threading.Thread(target=watch, daemon=True).start()
+_, status, usage = os.wait4(child, 0)
+print(status, time.perf_counter() - start, usage.ru_maxrss, usage.ru_utime + usage.ru_stime, longest)
 """
 _VERIFY = """
 import re
@@ -60,6 +72,8 @@ class Run(NamedTuple):
     seconds: float
     megabytes: float
     output_size: int
+    core_seconds: float
+    serial_seconds: float
 
 
 class Ours(NamedTuple):
@@ -101,16 +115,22 @@ def run_once(command, **variables):
     words = ["bash", "-ec", command] if isinstance(command, str) else list(map(str, command))
     launch = [sys.executable, "-S", "-c", _LAUNCHER, *words]
     done = subprocess.run(launch, cwd=WORK, capture_output=True, text=True, env=environment(**variables))
-    status, seconds, kibibytes = map(float, done.stdout.split()[-3:])
+    status, seconds, kibibytes, core_seconds, serial_seconds = map(float, done.stdout.split()[-5:])
     if status:
         raise RuntimeError(f"{words} failed:\n{done.stdout[-1000:]}{done.stderr[-1000:]}")
-    return Run(seconds, kibibytes * 1024 / 1e6, sum(map(_size_without_paperwork, OUT.glob("*.whl"))))
+    return Run(
+        seconds,
+        kibibytes * 1024 / 1e6,
+        sum(map(_size_without_paperwork, OUT.glob("*.whl"))),
+        core_seconds,
+        serial_seconds,
+    )
 
 
 def median_of(command, repeats, **variables):
     fresh_folder()
-    runs = [run_once(command, **variables) for _ in range(repeats)]
-    return Run(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs), runs[0].output_size)
+    runs = sorted(run_once(command, **variables) for _ in range(repeats))
+    return runs[len(runs) // 2]._replace(megabytes=max(run.megabytes for run in runs))
 
 
 def _seconds_printed_by(script, *arguments, **variables):

@@ -1,13 +1,13 @@
 """Fetches the inputs, times each job beside its peer, checks each output, and prints the tables."""
 
 import argparse
-import math
 import shutil
 
 from benchmarks import measure, shrinking, wide
 from benchmarks.workloads import HEADLINE
 
-_BAR_WIDTH = 40
+# A peer that is quicker than this is run as often as we are.
+_QUICK_SECONDS = 2
 
 
 def print_row(cells):
@@ -21,29 +21,32 @@ def print_header(*cells):
 
 
 def headline(groups, with_peers):
-    print_header("job", "command", "API", "memory", "peer", "its time", "ratio", "goal", "size against peer's")
-    peers, ratios = {}, {}
-    for title, goal, ours, peer_name, script in (workload for group in groups for workload in HEADLINE[group]()):
+    print_header(
+        "job",
+        "command",
+        "API",
+        "core-seconds",
+        "longest serial stretch",
+        "memory",
+        "peer",
+        "its time",
+        "ratio",
+        "size against peer's",
+    )
+    peers = {}
+    for title, ours, peer_name, script in (workload for group in groups for workload in HEADLINE[group]()):
         if with_peers and script not in peers:
             peers[script] = measure.median_of(script, 1)
+            if peers[script].seconds < _QUICK_SECONDS:
+                peers[script] = measure.median_of(script, 5)
         run = measure.median_of(ours.line(), 5)
         measure.validate(ours)
-        cells = [title, f"{run.seconds:.2f} s", f"{measure.through_api(ours):.2f} s", f"{run.megabytes:.0f} MB"]
+        times = run.seconds, measure.through_api(ours), run.core_seconds, run.serial_seconds
+        cells = [title, *(f"{seconds:.2f} s" for seconds in times), f"{run.megabytes:.0f} MB"]
         if peer := peers.get(script):
-            ratios[title] = ratio = peer.seconds / run.seconds
             size = f"{run.output_size / peer.output_size - 1:+.2%}" if run.output_size else ""
-            cells += [
-                peer_name,
-                f"{peer.seconds:.1f} s",
-                f"{ratio:.1f}x",
-                f"{goal}x{' (missed)' * (ratio < goal)}",
-                size,
-            ]
+            cells += [peer_name, f"{peer.seconds:.2f} s", f"{peer.seconds / run.seconds:.1f}x", size]
         print_row(cells)
-    print()
-    for title, ratio in ratios.items():
-        bar = "█" * math.ceil(_BAR_WIDTH * ratio / max(ratios.values()))
-        print(f"{title.replace('`', ''):42}{bar} {ratio:.1f}x")
 
 
 def main():
@@ -59,7 +62,7 @@ def main():
         if groups := [name for name in HEADLINE if name in wanted]:
             headline(groups, arguments.with_peers)
         if names := [name for name in wide.INPUTS if name in wanted or "wide" in wanted]:
-            print_header("input", *wide.COLUMNS, "most MB")
+            print_header(*wide.COLUMNS)
             for row in wide.rows(names, arguments.with_peers):
                 print_row(row)
         if "shrink" in wanted:

@@ -5,7 +5,7 @@ import shlex
 from benchmarks import inputs, measure
 from benchmarks.inputs import only_wheel
 from benchmarks.measure import Ours
-from benchmarks.workloads import wheel_tags
+from benchmarks.workloads import editwheel
 from fixtures import vendor
 
 # The input, and whether the peers finish on it in reasonable time.
@@ -20,7 +20,7 @@ INPUTS = {
     "5,000 libraries": (lambda: only_wheel(inputs.many_libraries(5000)), False),
     "10 times torch": (lambda: only_wheel(inputs.ten_torches()), False),
 }
-COLUMNS = ("retag", "edit", "bundle", "link", "inspect", "check", "diff")
+COLUMNS = ("input", "job", "command", "API", "memory", "peer", "its time")
 
 
 def _calls(wheel):
@@ -28,49 +28,57 @@ def _calls(wheel):
     # With its libraries excluded, `check` and `bundle` pass on a wheel that has not got them.
     elsewhere = {"exclude": ["libcu*", "libnv*", "libnccl*"]} if "torch" in wheel.name else {}
     quoted = shlex.quote(str(wheel))
-    yield Ours("retag", [wheel], out | {"build": "1"}), wheel_tags(wheel)
+    yield Ours("retag", [wheel], out | {"version": "9"}), f"editwheel validate {quoted}; {editwheel(wheel)}"
     yield Ours("edit", [wheel], out | {"set_rpath": "*=$ORIGIN/another/place"}), None
     yield Ours("bundle", [wheel], out | beside | elsewhere), f"auditwheel repair -w out {quoted}"
     yield Ours("bundle", [wheel], out | beside | {"mode": "link"}), None
     yield Ours("inspect", [wheel], {}), f"auditwheel show {quoted}"
-    yield Ours("check", [wheel], {"ignore": "missing-library"}), None
+    yield Ours("check", [wheel], {"ignore": "missing-library"}), f"editwheel validate {quoted}"
+    yield Ours("shrink", [wheel], out | {"strip": True}), None
     yield Ours("diff", [wheel, wheel], {}), None
 
 
 def _peer_seconds(script, wheel):
     try:
-        return f"{measure.median_of(script, 1, LD_LIBRARY_PATH=str(wheel.parent)).seconds:.2f}"
+        return f"{measure.median_of(script, 1, LD_LIBRARY_PATH=str(wheel.parent)).seconds:.2f} s"
     except RuntimeError:
         return "fails"
 
 
+def _title(call):
+    return f"`{call.command}{' --mode link' * ('mode' in call.options)}{' --strip' * ('strip' in call.options)}`"
+
+
 def rows(names, with_peers):
-    """Cells read: command line / API / peer, in seconds."""
     for name in names:
         make, peers_finish = INPUTS[name]
-        wheel, cells, megabytes = make(), [], 0
+        wheel = make()
         for call, peer in _calls(wheel):
             run = measure.median_of(call.line(), 3 if peers_finish else 1)
             measure.validate(call, same_for_one_thread=False)
-            figures = [f"{run.seconds:.2f}", f"{measure.through_api(call):.{3 if run.seconds < 0.5 else 2}f}"]
-            figures += [_peer_seconds(peer, wheel)] if peer and peers_finish and with_peers else []
-            cells.append(" / ".join(figures))
-            megabytes = max(megabytes, run.megabytes)
-        yield [name, *cells, f"{megabytes:.0f}"]
+            cells = [
+                name,
+                _title(call),
+                f"{run.seconds:.2f} s",
+                f"{measure.through_api(call):.2f} s",
+                f"{run.megabytes:.0f} MB",
+            ]
+            has_peer = peer and peers_finish and with_peers
+            yield [*cells, *([peer.split()[0], _peer_seconds(peer, wheel)] if has_peer else ["", ""])]
 
 
 def start_up():
-    """typer's floor, and the peers called within a process, on the 20 KB wheel."""
+    """click's floor, and the peers called within a process, on the 20 KB wheel."""
     wheel = only_wheel(inputs.tiny())
-    empty = "import typer; typer.run(lambda wheel: None)"
-    yield "an empty typer program", measure.median_of(["python", "-c", empty, "x"], 9).seconds
+    empty = "import click; click.command()(click.argument('wheel')(lambda wheel: None))()"
+    yield "an empty click program", measure.median_of(["python", "-c", empty, "x"], 9).seconds
     for call, _ in _calls(wheel):
         yield (
-            f"`wheelsmith {call.command}{' --mode link' * ('mode' in call.options)}`",
+            _title(call),
             measure.median_of(call.line(), 9).seconds,
         )
     (measure.WORK / wheel.name).symlink_to(wheel)
-    for words in (["wheel", "tags", "--build", "1"], ["auditwheel", "repair"], ["auditwheel", "show"]):
+    for words in (["auditwheel", "repair"], ["auditwheel", "show"]):
         seconds = measure.peer_in_process([*words, wheel.name], LD_LIBRARY_PATH=str(wheel.parent))
         yield f"`{' '.join(words[:2])}`, second call in a process", seconds
 

@@ -10,11 +10,18 @@ from benchmarks.measure import Ours
 from fixtures import macos, vendor
 
 _PLAT = "manylinux_2_28_x86_64"
+_EDITWHEEL_LOOP = """
+import editwheel, sys
+for number, path in enumerate(sys.argv[1:]):
+    editor = editwheel.WheelEditor(path)
+    editor.validate()
+    editor.version = "9"
+    editor.save(f"out/{number}.whl")
+"""
 
 
 class Workload(NamedTuple):
     title: str
-    goal: float
     ours: Ours
     peer_name: str
     peer: str
@@ -30,23 +37,33 @@ def _repair(wheel, *excluded):
     )
 
 
-def wheel_tags(wheel):
-    # It writes beside its input, so it gets a link to it.
-    return f"mkdir -p out; ln -s {_line(wheel)} out/; wheel tags --remove --build 1 out/*.whl"
+def editwheel(wheel, *flags):
+    return "mkdir out; " + _line("editwheel", "edit", wheel, "--version", "9", *flags, "-o", "out/out.whl")
 
 
 def retag():
-    ours = Ours("retag", [inputs.torch()], {"build": "1", "wheel_dir": "out"})
-    yield Workload("retag torch, all hashes verified", 20, ours, "`wheel tags`", wheel_tags(inputs.torch()))
-    trusting = ours._replace(options=ours.options | {"no_verify": True})
-    yield Workload("retag torch, `--no-verify`", 60, trusting, "`wheel tags`", wheel_tags(inputs.torch()))
+    torch, scipy = inputs.torch(), vendor.wheel_of("scipy==1.17.1")
+    options = {"version": "9", "wheel_dir": "out"}
+    for name, wheel in (("torch", torch), ("scipy", scipy)):
+        peer = f"{_line('editwheel', 'validate', wheel)}; {editwheel(wheel)}"
+        yield Workload(f"{name}, `retag`", Ours("retag", [wheel], options), "`editwheel validate` and `edit`", peer)
+        trusting = Ours("retag", [wheel], options | {"no_verify": True})
+        yield Workload(f"{name}, `retag --no-verify`", trusting, "`editwheel edit`", editwheel(wheel))
+    wheels = sorted(inputs.many_wheels().glob("*.whl"))
+    peer = "mkdir out; " + _line("python", "-c", _EDITWHEEL_LOOP, *wheels)
+    yield Workload(
+        f"{len(wheels)} wheels, one `retag`", Ours("retag", wheels, options), "editwheel's API, validating", peer
+    )
 
 
 def link():
     wheel = only_wheel(inputs.unlinked_torch())
+    rpath = ("torch/lib/*.so", "$ORIGIN:$ORIGIN/../../nvidia/cu13/lib")
+    name, peer = "`editwheel edit --set-rpath`", editwheel(wheel, "--set-rpath", *rpath)
+    ours = Ours("edit", [wheel], {"set_rpath": "=".join(rpath), "wheel_dir": "out"})
+    yield Workload("torch, `edit --set-rpath`", ours, name, peer)
     ours = Ours("bundle", [wheel], {"cuda": "13.0", "mode": "link", "wheel_dir": "out"})
-    peer = _repair(wheel, "libcu*", "libnv*", "libnccl*")
-    yield Workload("torch, `--mode link`", 20, ours, "`auditwheel repair --exclude`", peer)
+    yield Workload("torch, `bundle --mode link`", ours, name, peer)
 
 
 def copy():
@@ -60,15 +77,19 @@ def copy():
         done
         mkdir out; wheel pack tree -d out
     """
-    for where, goal, source in (("a folder", 8, folder), ("NVIDIA's wheels", 20, inputs.nvidia_wheels())):
+    for where, source in (("a folder", folder), ("NVIDIA's wheels", inputs.nvidia_wheels())):
         ours = Ours("bundle", [torch], {"cuda": "13.0", "sources": source, "wheel_dir": "out"})
-        yield Workload(f"copy CUDA into torch from {where}", goal, ours, "unzip, cp, patchelf, `wheel pack`", peer)
+        yield Workload(f"copy CUDA into torch from {where}", ours, "unzip, cp, patchelf, `wheel pack`", peer)
 
 
 def read():
-    for command in ("inspect", "check"):
-        ours, peer = Ours(command, [inputs.torch()], {}), _line("auditwheel", "show", inputs.torch())
-        yield Workload(f"`{command}` torch", 12, ours, "`auditwheel show`", peer)
+    torch = inputs.torch()
+    yield Workload(
+        "torch, `check`", Ours("check", [torch], {}), "`editwheel validate`", _line("editwheel", "validate", torch)
+    )
+    yield Workload(
+        "torch, `inspect`", Ours("inspect", [torch], {}), "`auditwheel show`", _line("auditwheel", "show", torch)
+    )
 
 
 def nightly():
@@ -84,13 +105,13 @@ def nightly():
         {_repair("WHEEL", *excluded).replace("WHEEL", "packed/*.whl")}
     """
     ours = Ours("bundle", [wheel], options | {"wheel_dir": "out"})
-    yield Workload("vllm to a pinned nightly", 20, ours, "unpack, pack, `auditwheel repair`", peer)
+    yield Workload("vllm to a pinned nightly", ours, "unpack, pack, `auditwheel repair`", peer)
 
 
 def mid_size():
     wheel = only_wheel(inputs.pillow_from_source())
     ours, peer = Ours("bundle", [wheel], {"wheel_dir": "out"}), _line("auditwheel", "repair", "-w", "out", wheel)
-    yield Workload("Pillow, built against Debian's libraries", 5, ours, "`auditwheel repair`", peer)
+    yield Workload("Pillow, built against Debian's libraries", ours, "`auditwheel repair`", peer)
 
 
 def strip():
@@ -101,14 +122,14 @@ def strip():
         excluded = ["libcu*", "libnv*", "libnccl*"] if name == "cupy" else []
         ours = Ours("bundle", [wheel], {"strip": True, "exclude": excluded, "wheel_dir": "out"})
         peer = _repair(wheel, *excluded) + " --strip"
-        yield Workload(f"{name}, `--strip`", 5, ours, "`auditwheel repair --strip`", peer)
+        yield Workload(f"{name}, `--strip`", ours, "`auditwheel repair --strip`", peer)
 
 
 def five():
     wheels = sorted(inputs.five_cuda_wheels().glob("*.whl"))
     ours = Ours("bundle", wheels, {"sources": inputs.cuda_libraries(), "wheel_dir": "out"})
     peer = "\n".join(_line(*ours._replace(wheels=[wheel]).line()) for wheel in wheels)
-    yield Workload("five wheels with the same CUDA, one call", 2.5, ours, "five calls of wheelsmith", peer)
+    yield Workload("five wheels with the same CUDA, one call", ours, "five calls of wheelsmith", peer)
 
 
 def on_windows():
@@ -119,14 +140,12 @@ def on_windows():
     peer = repair(torch, "--add-path", runtime, "--ignore-existing", "--analyze-existing")
     # With these flags, delvewheel renames nothing that the wheel's own DLLs import.
     options = {"add_path": runtime, "wheel_dir": "out"}
-    yield Workload("Windows: torch", 10, Ours("bundle", [torch], options | {"no_mangle_all": True}), "delvewheel", peer)
-    yield Workload("Windows: torch, renaming the C++ runtime", 5, Ours("bundle", [torch], options), "delvewheel", peer)
+    yield Workload("Windows: torch", Ours("bundle", [torch], options | {"no_mangle_all": True}), "delvewheel", peer)
+    yield Workload("Windows: torch, renaming the C++ runtime", Ours("bundle", [torch], options), "delvewheel", peer)
     wheel, dlls = only_wheel(inputs.windows_cublas()), inputs.windows_cublas() / "dlls"
-    for where, goal, source in (("a folder", 5, dlls), ("its wheel", 10, vendor.wheel_of(inputs.CUBLAS, "win_amd64"))):
+    for where, source in (("a folder", dlls), ("its wheel", vendor.wheel_of(inputs.CUBLAS, "win_amd64"))):
         ours = Ours("bundle", [wheel], {"sources": source, "wheel_dir": "out"})
-        yield Workload(
-            f"Windows: copy cuBLAS from {where}", goal, ours, "delvewheel", repair(wheel, "--add-path", dlls)
-        )
+        yield Workload(f"Windows: copy cuBLAS from {where}", ours, "delvewheel", repair(wheel, "--add-path", dlls))
 
 
 def on_macos():
@@ -135,10 +154,10 @@ def on_macos():
         return f"{variables} {_line('delocate-wheel', '-w', 'out', wheel)}"
 
     torch = vendor.wheel_of("torch==2.14.1", "macosx_14_0_arm64")
-    yield Workload("macOS: torch", 10, Ours("bundle", [torch], {"wheel_dir": "out"}), "delocate", repair(torch))
+    yield Workload("macOS: torch", Ours("bundle", [torch], {"wheel_dir": "out"}), "delocate", repair(torch))
     wheel, libraries = only_wheel(inputs.macos_pillow()), inputs.macos_pillow() / "lib"
     ours = Ours("bundle", [wheel], {"sources": libraries, "wheel_dir": "out"})
-    yield Workload("macOS: Pillow", 5, ours, "delocate", repair(wheel, libraries))
+    yield Workload("macOS: Pillow", ours, "delocate", repair(wheel, libraries))
 
 
 _GROUPS = retag, link, copy, read, nightly, mid_size, strip, five, on_windows, on_macos

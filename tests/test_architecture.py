@@ -77,7 +77,7 @@ def test_only_the_command_line_prints_or_exits():
         assert not packages & {"auditwheel", "wheel"}, module
         if not module.startswith("cli"):
             assert not called & {"print", "sys.exit", "os.chdir"}, module
-            assert not packages & {"typer", "rich"}, module
+            assert not packages & {"click", "rich"}, module
 
 
 def test_each_module_and_class_says_what_it_is_for():

@@ -84,7 +84,7 @@ def test_an_interrupt_stops_the_workers_at_their_next_chunk(large):
     with pytest.raises(KeyboardInterrupt):
         wheelsmith.edit(large, add="huge=demo/huge", progress=interrupt)
     assert max(seen) < 256 * MIB
-    assert list(Path("wheelhouse").iterdir()) == []
+    assert list(Path().glob("wheelhouse/*")) == []
 
 
 def test_a_full_disk(large, pure):

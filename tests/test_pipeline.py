@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from fixtures.native import calling, library, returning
+from fixtures.wheels import make_wheel, record_hash
 from tests.installs import remove_build_and_install
-from tests.support import copied_names, dynamic, linked, run, write
+from tests.support import checked_retag, copied_names, dynamic, linked, run, write
 from wheelsmith import pipeline
 from wheelsmith.options.commands import BundleOptions, EditOptions
 from wheelsmith.run import Run
@@ -69,3 +70,15 @@ def test_two_stacked_edits_recompress_no_more_than_twice_what_one_does(large_mod
     assert sum(sizes) <= 2 * one_edit
     assert dynamic(result)["rpath"] == "$ORIGIN/../demo.libs:$ORIGIN/lib"
     assert remove_build_and_install(result).call() == 42
+
+
+@pytest.mark.parametrize("jobs", [1, 4])
+def test_what_was_written_on_the_word_of_a_stale_record_is_written_again(jobs):
+    def stale(rows):
+        return [[rows[0][0], record_hash(b"two"), 3], *rows[1:]]
+
+    files = {"demo/a": "one", "demo/b": "other"}
+    wheels = [make_wheel("dist", files, name="right"), make_wheel("dist", files, record=stale)]
+    right, mended = checked_retag(wheels, jobs=jobs)
+    assert (len(right.warnings), len(mended.warnings)) == (0, 1)
+    assert mended.path.read_bytes() == checked_retag(make_wheel("dist", files), wheel_dir="clean").path.read_bytes()

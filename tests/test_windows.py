@@ -4,6 +4,7 @@ import ast
 import shutil
 import struct
 import tomllib
+import zlib
 from pathlib import Path
 
 import pefile
@@ -329,9 +330,8 @@ def test_the_flags_of_delvewheel():
 
 def test_wheelsmith_runs_on_windows(wine):
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    folder = vendor.filled_once(
-        vendor.CACHE / "wine-site", lambda folder: windows.install(folder, *dependencies, "colorama", options=[])
-    )
+    site = vendor.CACHE / f"wine-site-{zlib.crc32(str(dependencies).encode()):x}"
+    folder = vendor.filled_once(site, lambda folder: windows.install(folder, *dependencies, "colorama", options=[]))
     wheel = wheel_with(needing_dep(), "demo/sub/ext.pyd")
     expected = checked_bundle(wheel, sources="host", wheel_dir="linux").path
     variables = {"PYTHONPATH": f"{folder};{ROOT}", "PYTHONPYCACHEPREFIX": str(folder / "cache")}

@@ -1,6 +1,6 @@
 """Writes the sealed drafts of a set and the files beside them, all or none."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -13,9 +13,9 @@ from wheelsmith.run import Run
 from wheelsmith.wheel.draft import Drafts
 from wheelsmith.wheel.name import WheelName, canonical, parse_filename
 from wheelsmith.wheel.parts import content_of
-from wheelsmith.wheel.reader import open_wheel
+from wheelsmith.wheel.reader import open_wheel, set_title
 from wheelsmith.wheel.staging import Staging, same_file
-from wheelsmith.wheel.writer import WheelWriter
+from wheelsmith.wheel.writer import WheelWriter, bytes_to_write
 
 
 def output_path(name: WheelName, options: WriteOptions) -> Path:
@@ -30,12 +30,24 @@ def size_limit(options: WriteOptions) -> int | None:
     return parse_size(options.max_size) if isinstance(options, SizeOptions) and options.max_size is not None else None
 
 
-def write_all(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions, writer: WheelWriter, run: Run) -> None:
-    """A dry run writes only to learn whether the wheels fit, and then into a scratch folder."""
+def write_all(
+    drafts: Drafts,
+    inputs: Sequence[Path],
+    options: WriteOptions,
+    writer: WheelWriter,
+    run: Run,
+    is_right: Callable[[], bool] | None = None,
+) -> bool:
+    """Return whether the outputs are kept: `is_right` waits for a verification that is still under way.
+
+    A dry run writes only to learn whether the wheels fit, and then into a scratch folder.
+    """
     _ensure_distinct(drafts, inputs, options)
     limit = size_limit(options)
     if options.dry_run and limit is None:
-        return
+        return True
+    label = f"Writing {set_title([output_path(draft.name, options) for draft in drafts])}"
+    (run.extend if is_right else run.begin)(label, sum(map(bytes_to_write, drafts)))
     with closing(Staging()) as staging:
         for draft in drafts:
             output = output_path(draft.name, options)
@@ -49,9 +61,12 @@ def write_all(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions, wri
                     raise too_large(draft, written.stat().st_size, limit, options, run)
                 if draft.as_opened is None:
                     _ensure_not_in_use(output, written, drafts)
+        if is_right and not is_right():
+            return False
         if not options.dry_run:
             _stage_other_files(drafts, options, staging, run)
             staging.commit(inputs if options.remove_input else ())
+    return True
 
 
 def _ensure_distinct(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,8 +21,8 @@ from wheelsmith.run import Run
 from wheelsmith.steps import bundle, files, identity, metadata, relink, requirements, retag, sbom, shrink, version_files
 from wheelsmith.wheel.changes import header_changes, tag_changes
 from wheelsmith.wheel.draft import Copy, Draft, Drafts, draft_of, for_each
-from wheelsmith.wheel.reader import open_wheel
-from wheelsmith.wheel.scan import remember_facts, scan_wheel
+from wheelsmith.wheel.reader import Wheel, open_wheel, set_title
+from wheelsmith.wheel.scan import Scan, Scanning, remember_facts
 from wheelsmith.wheel.sealing import sealed
 from wheelsmith.wheel.writer import WheelWriter
 from wheelsmith.zip.records import dos_time
@@ -56,30 +57,63 @@ STEPS = (
 
 
 def write_wheels(paths: Sequence[Path], options: WriteOptions, run: Run) -> list[WriteResult]:
-    """Run the pipeline. Nothing is written until every wheel of the set has passed every step."""
+    """Run the pipeline. No output appears until every wheel of the set is verified and has passed every step."""
     if options.zip_compression_level not in (None, *range(10)):
         raise UsageError("`--zip-compression-level` must be from 0 to 9", flags=["--zip-compression-level"])
     size_limit(options)  # so that a bad one is refused before the work
-    writer = WheelWriter(options.zip_compression_level, _fixed_time(), run)
-    drafts = tuple(_open(path, options, run) for path in paths)
+    fixed_time = _fixed_time()
+    wheels = [_open(path, options, run) for path in paths]
+
+    def written(scans: list[Scan], is_right: Callable[[], bool] | None = None) -> list[WriteResult] | None:
+        drafts = _final_drafts(scans, options, run)
+        writer = WheelWriter(options.zip_compression_level, fixed_time, run)
+        if not write_all(drafts, paths, options, writer, run, is_right):
+            return None
+        return [_result(draft, drafts, options) for draft in drafts if draft.as_opened]
+
+    verify, facts, gpu_code = not options.no_verify, options.reads_binaries, isinstance(options, ShrinkOptions)
+    if verify or facts:
+        run.begin(f"Reading {set_title(paths)}", sum(wheel.unpacked_size for wheel in wheels))
+    passes = [Scanning(wheel, run, verify=verify, facts=facts, gpu_code=gpu_code) for wheel in wheels]
+    scans = cache(lambda: _results(wheels, passes, run))
+    # RECORD is nearly always right. So where no step needs the pass, write on its word while it is being verified.
+    if verify and not (facts or options.dry_run):
+        trusting = _results(wheels, [Scanning(wheel, run, verify=False, facts=False) for wheel in wheels], run)
+        if all(len(scan.digests) == len(scan.wheel.entries) - 1 for scan in trusting) and (
+            results := written(trusting, lambda: not any(scan.damaged or scan.record_faults for scan in scans()))
+        ):
+            return results
+    return written(scans()) or []
+
+
+def _open(path: Path, options: WriteOptions, run: Run) -> Wheel:
+    with failing_as(f"Cannot {run.command} `{path.name}`"):
+        wheel = open_wheel(path)
+        wheel.ensure_agreed(new_name=options.name is not None, new_version=options.version is not None)
+        return wheel
+
+
+def _results(wheels: Sequence[Wheel], passes: Sequence[Scanning], run: Run) -> list[Scan]:
+    scans = []
+    for wheel, scanning in zip(wheels, passes, strict=True):
+        with failing_as(f"Cannot {run.command} `{wheel.file.path.name}`"):
+            scans.append(scanning.result())
+    return scans
+
+
+def _final_drafts(scans: Sequence[Scan], options: WriteOptions, run: Run) -> Drafts:
+    drafts: Drafts = ()
+    for scan in scans:
+        with failing_as(f"Cannot {run.command} `{scan.wheel.file.path.name}`"):
+            if options.reads_binaries:
+                remember_facts(scan, run)
+            drafts += (draft_of(scan),)
     for step in STEPS:
         if isinstance(options, step.options_class):
             drafts = step.apply(drafts, options, run)
     drafts = for_each(drafts, run, sealed)
     run.globs.ensure_all_used()
-    write_all(drafts, paths, options, writer, run)
-    return [_result(draft, drafts, options) for draft in drafts if draft.as_opened]
-
-
-def _open(path: Path, options: WriteOptions, run: Run) -> Draft:
-    with failing_as(f"Cannot {run.command} `{path.name}`"):
-        wheel = open_wheel(path)
-        wheel.ensure_agreed(new_name=options.name is not None, new_version=options.version is not None)
-        surveys = isinstance(options, ShrinkOptions)
-        scan = scan_wheel(wheel, run, verify=not options.no_verify, facts=options.reads_binaries, gpu_code=surveys)
-        if options.reads_binaries:
-            remember_facts(scan, run)
-        return draft_of(scan)
+    return drafts
 
 
 def _fixed_time() -> int | None:

@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 _POLL_SECONDS = 0.005
 _MOST_OUTPUT = 16 * MIB
+_WORTH_A_THREAD = MIB // 4
 
 
 def _usable_cpus() -> int:
@@ -59,7 +60,9 @@ class Run:
 
     def map(self, task: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
         """Run a task for each item on all threads. The first failure is raised without waiting for the rest."""
-        futures = [self._pool.submit(task, item) for item in items]
+        return self.wait_for([self._pool.submit(task, item) for item in items])
+
+    def wait_for(self, futures: Sequence[Future[Value]]) -> list[Value]:
         for future in as_completed(futures):
             future.result()
         return [future.result() for future in futures]
@@ -67,10 +70,24 @@ class Run:
     def map_to_dict(self, task: Callable[[Item], Value], keys: Collection[Item]) -> dict[Item, Value]:
         return dict(zip(keys, self.map(task, keys), strict=True))
 
+    def map_by_size(self, task: Callable[[Item], Value], sizes: Mapping[Item, int]) -> dict[Item, Value]:
+        """As `map_to_dict`. Small items stay on this thread, as threads would only fight over the GIL."""
+        large = sorted((item for item in sizes if sizes[item] > _WORTH_A_THREAD), key=lambda item: -sizes[item])
+        futures = [self.submit(task, item) for item in large]
+        done = {item: task(item) for item in sizes if sizes[item] <= _WORTH_A_THREAD}
+        done.update(zip(large, self.wait_for(futures), strict=True))
+        return {item: done[item] for item in sizes}
+
     def begin(self, label: str, total: int) -> None:
         """Start a stage of the progress report, which will count `total` bytes."""
         with self._progress_lock:
             self._progress = Progress(label, 0, total)
+        self.advance(0)
+
+    def extend(self, label: str, more: int) -> None:
+        """Go on under another label, with `more` bytes of work that run beside the stage's own."""
+        with self._progress_lock:
+            self._progress = Progress(label, self._progress.done, self._progress.total + more)
         self.advance(0)
 
     def advance(self, size: int) -> None:

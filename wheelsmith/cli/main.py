@@ -7,15 +7,16 @@ import os
 import signal
 import sys
 from contextlib import closing
+from functools import partial
 from glob import glob
 from pathlib import Path
 from typing import Any
 
-import typer
+import click
 
 from wheelsmith import api
 from wheelsmith.cli import report
-from wheelsmith.cli.parameters import GroupedCommand, arguments_class
+from wheelsmith.cli.parameters import GroupedCommand, parameters_of
 from wheelsmith.cli.progress import ProgressBar
 from wheelsmith.cli.terminal import Terminal
 from wheelsmith.errors import FileError, UsageError, WheelsmithError
@@ -53,47 +54,32 @@ def run_command_line() -> None:
     build_app(sys.argv[1:2])(prog_name="wheelsmith", windows_expand_args=False)
 
 
-def build_app(wanted: list[str]) -> typer.Typer:
-    """Declaring options is slow in typer, so only the commands in `wanted` get theirs."""
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+def build_app(wanted: list[str]) -> click.Group:
+    """Only the commands in `wanted` get their options, which takes time."""
+    app = click.Group(
+        help="Turn a built wheel into a releasable one.", context_settings={"help_option_names": ["-h", "--help"]}
     )
-    app.callback(help="Turn a built wheel into a releasable one.", result_callback=_execute)(_root)
+    click.version_option(package_name="wheelsmith", message="%(prog)s %(version)s", help="Show the version.")(app)
     for name in COMMANDS:
         summary = (getattr(api, name).__doc__ or "").partition("\n")[0]
         examples = "\n".join(f"wheelsmith {name} {arguments}" for arguments in _EXAMPLES[name])
-        register = app.command(name, help=summary, short_help=summary, epilog=examples, cls=GroupedCommand)
-        register(arguments_class(name) if name in wanted else lambda: None)
+        parameters = list(parameters_of(name)) if name in wanted else []
+        execute = partial(_execute, name)
+        app.add_command(
+            GroupedCommand(name, callback=execute, params=parameters, help=summary, short_help=summary, epilog=examples)
+        )
     return app
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print("wheelsmith", version("wheelsmith"))
-        raise typer.Exit
-
-
-def _root(
-    _: bool = typer.Option(False, "--version", help="Show the version.", callback=_show_version, is_eager=True),
-) -> None:
-    pass
-
-
-def _execute(arguments: object, **_: object) -> None:
-    """Run the command that typer has parsed, and exit with its status."""
+def _execute(command: str, /, **arguments: Any) -> None:
+    """Run the command that click has parsed, and exit with its status."""
     errors = Terminal(sys.stderr)
-    typed = {name: value for name, value in vars(arguments).items() if value != [] and name != "habits"}
+    typed = {name: value for name, value in arguments.items() if value != ()}
     if os.name == "nt" and "wheels" in typed:
         # Windows' shells leave wildcards to the program. Those of the options are globs of our own.
         typed["wheels"] = [path for text in typed["wheels"] for path in sorted(glob(text)) or [text]]  # noqa: PTH207
     try:
-        status = _run(type(arguments).__name__, errors, **typed)
+        status = _run(command, errors, **typed)
         sys.stdout.flush()
     except WheelsmithError as error:
         report.error(errors, error)
@@ -106,7 +92,7 @@ def _execute(arguments: object, **_: object) -> None:
         # Python would try to flush the stream again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
-    raise typer.Exit(status)
+    sys.exit(status)
 
 
 def _run(

@@ -53,7 +53,7 @@ class WriteOptions(CommonOptions):
     dry_run: bool = option(SWITCH, OUTPUT, "Show what would be done, and write nothing.")
     remove_input: bool = option(SWITCH, OUTPUT, "Delete the inputs once all outputs are in place.")
     zip_compression_level: int | None = option(
-        NUMBER, OUTPUT, "For newly compressed data.", "0-9", short="-z", variable="AUDITWHEEL_ZIP_COMPRESSION_LEVEL"
+        NUMBER, OUTPUT, "Level for new data.", "0-9", short="-z", variable="AUDITWHEEL_ZIP_COMPRESSION_LEVEL"
     )
     no_verify: bool = option(SWITCH, OUTPUT, "Trust RECORD and the tag given.")
     metadata_file: bool = option(SWITCH, OUTPUT, "Also write the PEP 658 .metadata file.")
@@ -171,11 +171,11 @@ class BundleOptions(BindingOptions, SizeOptions):
     keep_name: tuple[str, ...] = option(
         TEXTS, LIBRARIES, "Copy these without the hash suffix.", "GLOB", alias="--no-mangle"
     )
-    no_mangle_all: bool = option(SWITCH, LIBRARIES, "Copy all libraries without it.")
+    no_mangle_all: bool = option(SWITCH, LIBRARIES, "Copy all libraries without the hash suffix.")
     keep_rpath: tuple[str, ...] = option(TEXTS, LIBRARIES, "Keep these absolute search path entries.", "GLOB")
-    no_sanitize_rpaths: bool = option(SWITCH, LIBRARIES, "Keep all of them.")
+    no_sanitize_rpaths: bool = option(SWITCH, LIBRARIES, "Keep all absolute search path entries.")
     into: str | None = option(TEXT, LIBRARIES, "Folder in the wheel for the copies. Default: NAME.libs.", "DIR")
-    lib_sdir: str | None = option(TEXT, LIBRARIES, "Suffix of that default folder.", "SUFFIX", short="-L")
+    lib_sdir: str | None = option(TEXT, LIBRARIES, "Suffix of the default folder for copies.", "SUFFIX", short="-L")
     sysroot: Path | None = option(PATH, LIBRARIES, "Search this root, for another architecture or libc.", "DIR")
     ldpaths: str | None = option(TEXT, LIBRARIES, "Folders that replace the loader's default ones.", "A:B")
     add_path: tuple[str, ...] = option(TEXTS, LIBRARIES, "Folders to search before the loader's.", "A;B")
@@ -185,7 +185,7 @@ class BundleOptions(BindingOptions, SizeOptions):
 
     plat: str | None = option(TEXT, PLATFORM, "The tag to meet. Default: auto.", "TAG", variable="AUDITWHEEL_PLAT")
     require_archs: tuple[str, ...] = option(TEXTS, PLATFORM, "The processors that a macOS wheel must be for.", "LIST")
-    only_plat: bool = option(SWITCH, PLATFORM, "Do not add a more portable tag.")
+    only_plat: bool = option(SWITCH, PLATFORM, "Use only the tag of --plat, and add no more portable one.")
     no_update_tags: bool = option(SWITCH, PLATFORM, "Leave the platform tags as they are.")
     allow_pure_python_wheel: bool = option(SWITCH, PLATFORM, "Pass a wheel with no binaries through.")
 
@@ -222,7 +222,7 @@ class SmokeOptions(GateOptions):
     find_links: tuple[str, ...] = option(TEXTS, ENVIRONMENT, "Look for requirements here too.", "DIR")
     no_deps: bool = option(SWITCH, ENVIRONMENT, "Install no requirements.")
     skip_import: tuple[str, ...] = option(TEXTS, ENVIRONMENT, "Do not import these modules by themselves.", "GLOB")
-    timeout: float | None = option(SECONDS, ENVIRONMENT, "For each import and command. Default: 120.", "SECONDS")
+    timeout: float | None = option(SECONDS, ENVIRONMENT, "Time for each import or command. Default: 120.", "SECONDS")
 
     exclude: tuple[str, ...] = option(TEXTS, LIBRARIES, "These libraries may come from this host.", "GLOB")
     mode: str | None = option(TEXT, STACK, "With system, the stacks' libraries may come from this host.", "MODE")

@@ -71,7 +71,7 @@ def _inspect_wheel(file: DiskFile, choices: Choices, check_isa: bool, run: Run) 
         version=str(wheel.name.version),
         tags=tuple(wheel.name.tags.expanded()),
         size=file.size,
-        unpacked_size=sum(entry.size for entry in wheel.entries.values()),
+        unpacked_size=wheel.unpacked_size,
         members=len(wheel.entries),
         best_tag=best_tag,
         best_tag_reason=reason,

@@ -70,7 +70,8 @@ def _doubtful_entries(paths: dict[str, str]) -> list[str]:
 
 def _with_edits(draft: Draft, binaries: dict[str, Facts], edits: dict[str, Edit], run: Run) -> Draft:
     names = [name for name, edit in edits.items() if edit.changes(binaries[name])]
-    blobs = run.map_to_dict(lambda name: edited(name, draft.members[name].blob, edits[name]), names)
+    sizes = {name: draft.members[name].blob.size for name in names}
+    blobs = run.map_by_size(lambda name: edited(name, draft.members[name].blob, edits[name]), sizes)
     changes = []
     for name in names:
         changes += linkage_changes(name, binaries[name].linkage, edits[name].linkage)

@@ -1,6 +1,6 @@
 """Opens a wheel: its members, its metadata, and the one identity that they amount to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -45,11 +45,20 @@ class Wheel(NamedTuple):
     def record_path(self) -> str:
         return f"{self.dist_info}/RECORD"
 
+    @property
+    def unpacked_size(self) -> int:
+        return sum(entry.size for entry in self.entries.values())
+
     def ensure_agreed(self, *, new_name: bool = False, new_version: bool = False) -> None:
         """Refuse a wheel with two names or two versions, unless the caller gives it a new one."""
         for about, text in self.disagreements:
             if (about == "name" and not new_name) or (about == "version" and not new_version):
                 raise InvalidWheelError(text, hint=f"Rename the file, or say which is right with `--{about}`")
+
+
+def set_title(paths: Sequence[Path]) -> str:
+    """What progress calls the wheels of a call."""
+    return paths[0].name if len(paths) == 1 else f"{len(paths)} wheels"
 
 
 def read_text(name: str, blob: Blob, limit: int = limits.TEXT_BYTES) -> bytes:

@@ -41,16 +41,23 @@ class Scan(NamedTuple):
             raise self.damaged[min(self.damaged)]
 
 
-def scan_wheel(wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: bool = False) -> Scan:
-    """Read on all threads whatever is asked for. A damaged member is noted, not raised."""
-    scan = Scan(wheel, {}, {}, {}, {}, ())
+class Scanning:
+    """The pass over one wheel, under way on the run's threads. Those of a set's wheels can run side by side."""
 
-    def scan_batch(batch: list[tuple[str, Entry]]) -> None:
-        with wheel.file.handle(CHUNK // 8) as handle:
+    def __init__(self, wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: bool = False) -> None:
+        self._scan, self._run = Scan(wheel, {}, {}, {}, {}, ()), run
+        self._verify, self._facts, self._gpu_code = verify, facts, gpu_code
+        self._tasks = (
+            [run.submit(self._scan_batch, batch) for batch in _batches(wheel.entries)] if verify or facts else []
+        )
+
+    def _scan_batch(self, batch: list[tuple[str, Entry]]) -> None:
+        scan, run = self._scan, self._run
+        with scan.wheel.file.handle(CHUNK // 8) as handle:
             for name, entry in batch:
                 try:
-                    digest, binary = _scan_member(name, entry, handle, run, verify=verify, facts=facts)
-                    if binary and gpu_code:
+                    digest, binary = _scan_member(name, entry, handle, run, verify=self._verify, facts=self._facts)
+                    if binary and self._gpu_code:
                         scan.gpu_code[name] = gpu_code_of(name, entry, run)
                 except (InvalidWheelError, BinaryError) as error:
                     scan.damaged[name] = error
@@ -60,18 +67,25 @@ def scan_wheel(wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: b
                 if binary:
                     scan.binaries[name] = binary
 
+    def result(self) -> Scan:
+        """Wait for the end. A damaged member is noted, not raised."""
+        self._run.wait_for(self._tasks)
+        scan = self._scan._replace(binaries=dict(sorted(self._scan.binaries.items())))
+        wheel, (record, is_whole) = scan.wheel, _read_record(scan)
+        if self._verify:
+            faults = [] if is_whole else [(wheel.record_path, "RECORD has a blank line, or a row without three fields")]
+            return scan._replace(record_faults=(*faults, *sorted(_record_faults(scan, record))))
+        for name, entry in wheel.entries.items():
+            if sha256 := trusted_sha256(record.get(name), entry.size):
+                scan.digests[name] = Digest(entry.size, entry.crc, sha256)
+        return scan
+
+
+def scan_wheel(wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: bool = False) -> Scan:
+    """Read on all threads whatever is asked for."""
     if verify or facts:
-        run.begin(f"Reading {wheel.file.path.name}", sum(entry.size for entry in wheel.entries.values()))
-        run.map(scan_batch, _batches(wheel.entries))
-    scan = scan._replace(binaries=dict(sorted(scan.binaries.items())))
-    record, is_whole = _read_record(scan)
-    if verify:
-        faults = [] if is_whole else [(wheel.record_path, "RECORD has a blank line, or a row without three fields")]
-        return scan._replace(record_faults=(*faults, *sorted(_record_faults(scan, record))))
-    for name, entry in wheel.entries.items():
-        if sha256 := trusted_sha256(record.get(name), entry.size):
-            scan.digests[name] = Digest(entry.size, entry.crc, sha256)
-    return scan
+        run.begin(f"Reading {wheel.file.path.name}", wheel.unpacked_size)
+    return Scanning(wheel, run, verify=verify, facts=facts, gpu_code=gpu_code).result()
 
 
 def remember_facts(scan: Scan, run: Run) -> None:

@@ -8,7 +8,7 @@ from wheelsmith.blob import CHUNK, Blob, DiskFile, Edited, Memory
 from wheelsmith.run import Run
 from wheelsmith.wheel.draft import Draft, Member
 from wheelsmith.wheel.record import format_record
-from wheelsmith.zip.entry import Entry
+from wheelsmith.zip.entry import SMALL, Entry
 from wheelsmith.zip.packer import Packer, Written, is_copyable
 from wheelsmith.zip.records import dos_time
 from wheelsmith.zip.splice import Fresh, Recipe, make_recipe, recipe_of
@@ -24,18 +24,20 @@ class WheelWriter:
     def write(self, draft: Draft, path: Path) -> None:
         """Write the members in their order, and RECORD last. The hashes that are missing are made meanwhile."""
         members, run = draft.members, self._run
-        run.begin(f"Writing {draft.name.filename}", sum(map(_bytes_to_count, members.values())))
-        unread = sorted((member.blob for member in members.values() if _needs_recipe(member)), key=lambda b: -b.size)
-        recipes = {blob: run.submit(recipe_of, blob, run) for blob in unread}
+        # What is small is done on this thread: the others may have a long queue.
+        unread = (member.blob for member in members.values() if _needs_recipe(member) and member.blob.size > SMALL)
+        recipes = {blob: run.submit(recipe_of, blob, run) for blob in sorted(unread, key=lambda blob: -blob.size)}
         new_time = self._fixed_time or members[f"{draft.dist_info}/WHEEL"].time or dos_time(0)
         rows = []
         with (
             path.open("r+b", CHUNK // 4) as output,
             closing(Packer(path, output, self._level, self._written, run)) as packer,
         ):
-            for name, (blob, execute_bits, time, digest) in members.items():
+            for name, member in members.items():
+                blob, execute_bits, time, digest = member
                 time = self._fixed_time or time or new_time
                 recipe = recipes[blob].result() if blob in recipes else None
+                recipe = recipe or (recipe_of(blob, run) if _needs_recipe(member) else None)
                 digest = recipe.digest if recipe else digest
                 assert digest
                 if is_copyable(blob):
@@ -67,6 +69,10 @@ def _file_of(blob: Blob) -> DiskFile | None:
     if isinstance(blob, Edited):
         return _file_of(blob.original)
     return blob if isinstance(blob, DiskFile) else None
+
+
+def bytes_to_write(draft: Draft) -> int:
+    return sum(map(_bytes_to_count, draft.members.values()))
 
 
 def _bytes_to_count(member: Member) -> int:

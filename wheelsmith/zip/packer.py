@@ -8,7 +8,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, TypeGuard
 
-from wheelsmith.blob import CHUNK, Blob, DiskFile
+from wheelsmith.blob import CHUNK, Blob, DiskFile, Memory
 from wheelsmith.errors import FileError
 from wheelsmith.run import Run
 from wheelsmith.zip.deflate import compress_chunk
@@ -22,6 +22,7 @@ Written = dict[Hashable, tuple[Path, range]]
 
 _MOST_CHUNKS_AHEAD = 48
 _WORTH_SHARING = CHUNK // 16
+_WORTH_A_THREAD = CHUNK // 64
 
 
 def is_copyable(blob: Blob) -> TypeGuard[Entry]:
@@ -79,6 +80,9 @@ class Packer:
                     data = reader.read(start, end - start)
                     if stored:
                         self._queue_chunk(partial(bytes, data), len(data))
+                    elif len(data) <= (CHUNK if type(blob) is Memory else _WORTH_A_THREAD):
+                        # Metadata must not wait behind whatever the other threads have in their queue.
+                        self._queue_chunk(partial(compress_chunk, data, self._level, end == blob.size), len(data))
                     else:
                         packed = self._run.submit(compress_chunk, data, self._level, end == blob.size)
                         self._queue_chunk(packed.result, len(data))

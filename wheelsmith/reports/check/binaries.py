@@ -90,8 +90,8 @@ def _false_tags(tags: frozenset[str], judge: Judge) -> Iterator[Finding]:
 
 
 def _signatures(graph: Graph, run: Run) -> Iterator[Finding]:
-    binaries = sorted(graph.needs, key=lambda one: -one.blob.size) if graph.platform.system == "macos" else []
-    for binary, fault in run.map_to_dict(lambda one: signature_fault(one.label, one.blob), binaries).items():
+    sizes = {binary: binary.blob.size for binary in graph.needs if binary.facts.system == "macos"}
+    for binary, fault in run.map_by_size(lambda one: signature_fault(one.label, one.blob), sizes).items():
         if fault:
             yield finding("signature", f"`{binary.label}` {fault.value}", binary.label)
 

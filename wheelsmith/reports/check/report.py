@@ -13,8 +13,27 @@ from wheelsmith.reports.check.together import WheelSet
 from wheelsmith.results import CheckReport, Finding
 from wheelsmith.run import Run
 from wheelsmith.wheel.parts import main_of, parts_nearby
-from wheelsmith.wheel.reader import Wheel, open_wheel
-from wheelsmith.wheel.scan import Scan, scan_wheel
+from wheelsmith.wheel.reader import Wheel, open_wheel, set_title
+from wheelsmith.wheel.scan import Scan, Scanning
+
+
+class _Scans:
+    """Reads each wheel once. Only the scan of a part is kept, as several wheels share that."""
+
+    def __init__(self, options: CheckOptions, run: Run) -> None:
+        self._gpu_code, self._run = bool(options.require_gpu), run
+        self._started: dict[Path, Scanning] = {}
+
+    def start(self, wheel: Wheel) -> Scanning:
+        if (path := wheel.file.path) not in self._started:
+            self._started[path] = Scanning(wheel, self._run, verify=True, facts=True, gpu_code=self._gpu_code)
+        return self._started[path]
+
+    def of(self, wheel: Wheel) -> Scan:
+        scanning = self.start(wheel)
+        if not main_of(wheel):
+            del self._started[wheel.file.path]
+        return scanning.result()
 
 
 def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list[CheckReport]:
@@ -26,11 +45,16 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list
             wheels[path] = open_wheel(path)
     given = list(wheels.values())
     together = WheelSet([*given, *parts_nearby(given, list(map(Path, options.provided_by)))])
-    for path, wheel in wheels.items():
+    scans = _Scans(options, run)
+    run.begin(f"Reading {set_title(paths)}", sum(wheel.unpacked_size for wheel in given))
+    for index, (path, wheel) in enumerate(wheels.items()):
+        # The threads read the next wheels while this one is judged.
+        for ahead in given[index : index + run.jobs + 1]:
+            scans.start(ahead)
         with _reporting(path, found[path]):
             found[path] += together.findings(wheel)
             found[path] += split.findings(wheel, together)
-            found[path] += _findings(wheel, together.installed_with(wheel), options, asked, run)
+            found[path] += _findings(wheel, together.installed_with(wheel), scans, options, asked, run)
     return [verdicts.report(path, found[path]) for path in paths]
 
 
@@ -47,13 +71,13 @@ def _reporting(path: Path, found: list[Finding | Note]) -> Iterator[None]:
 
 
 def _findings(
-    wheel: Wheel, siblings: list[Wheel], options: CheckOptions, asked: AskedRules, run: Run
+    wheel: Wheel, siblings: list[Wheel], scans: _Scans, options: CheckOptions, asked: AskedRules, run: Run
 ) -> Iterator[Finding | Note]:
     """All the rules that look at one wheel."""
     yield from archive.framing(wheel.file)
-    scan = _scan(wheel, options, run)
+    scan = scans.of(wheel)
     parts = split.parts_among(wheel, siblings)
-    whole = None if parts is None else split.joined(scan, [_scan(part, options, run) for part in parts])
+    whole = None if parts is None else split.joined(scan, list(map(scans.of, parts)))
     yield from archive.findings(scan)
     yield from modules.findings(scan)
     if options.pypi:
@@ -69,12 +93,3 @@ def _findings(
     if whole:
         yield from asked.content_findings(whole, run)
     yield from coverage.notes(scan, options)
-
-
-def _scan(wheel: Wheel, options: CheckOptions, run: Run) -> Scan:
-    """Several wheels share a part, which is read once."""
-
-    def scan() -> Scan:
-        return scan_wheel(wheel, run, verify=True, facts=True, gpu_code=bool(options.require_gpu))
-
-    return run.once((scan_wheel, wheel.file.path), scan) if main_of(wheel) else scan()

@@ -30,9 +30,9 @@ def with_libraries(draft: Draft, placement: Placement, edits: Mapping[Binary, Ed
     moved = {own.label: name for own in placement.suppliers.own if (name := placement.members[own]) != own.label}
     draft = draft.without(*moved).with_changes(Change(old, "moved to", None, new) for old, new in moved.items())
     members: dict[str, Member] = {}
-    blobs = run.map_to_dict(final_blob, sorted(placement.binaries, key=lambda binary: -binary.blob.size))
+    blobs = run.map_by_size(final_blob, {binary: binary.blob.size for binary in placement.binaries})
     draft = _with_signatures_noted(draft, [one for one in placement.binaries if blobs[one] is not one.blob], edits)
-    for binary, blob in ((binary, blobs[binary]) for binary in placement.binaries):
+    for binary, blob in blobs.items():
         name = placement.members[binary]
         if not binary.source and name == binary.label:
             members[name] = draft.members[name].holding(blob)
