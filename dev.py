@@ -16,6 +16,7 @@ TASKS = {
     "benchmark": [["benchmarks.run"]],
     "survival": [["benchmarks.survival"]],
     "agreement": [["tests.agreement"]],
+    "options": [["tools.option_reference"]],
     "audit": [["tools.audit"]],
     "fuzz": [["pip", "install", "--quiet", "atheris"], ["tests.fuzz"]],
 }

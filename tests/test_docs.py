@@ -12,10 +12,10 @@ import wheelsmith
 from fixtures.native import library, returning
 from fixtures.wheels import make_wheel
 from tests.support import PURE_TAG, ROOT, cli, linked, run, write
+from tools import option_reference
 from wheelsmith import errors, results
 from wheelsmith.options.commands import COMMANDS
 from wheelsmith.options.config import settled
-from wheelsmith.options.kinds import declared
 from wheelsmith.reports.check.findings import CODES, SMOKE_CODES
 from wheelsmith.vendors.stack_file import load_stacks
 
@@ -81,10 +81,13 @@ def test_the_json_example_is_real():
     assert json.loads(cli("check", "--json", wheel).stdout) == json.loads(blocks("docs/json.md", "json")[0])
 
 
-def test_every_option_is_documented():
-    flags = {option.flag for options in COMMANDS.values() for option in declared(options).values()}
-    undocumented = [flag for flag in flags if not re.search(rf"`{flag}[ `]", text_of("docs/cli.md"))]
-    assert undocumented == []
+def test_the_option_reference_is_current():
+    assert text_of("docs/options.md") == option_reference.page(), "run `python3 dev.py options`"
+
+
+def test_the_rules_name_only_real_options():
+    named = set(re.findall(r"`(--[a-z-]+)", text_of("docs/cli.md")))
+    assert named <= {"--help", *re.findall(r"`(--[a-z-]+)`", text_of("docs/options.md"))}
 
 
 def test_every_finding_is_documented():
