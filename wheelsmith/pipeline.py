@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,10 +76,10 @@ def write_wheels(paths: Sequence[Path], options: WriteOptions, run: Run) -> list
     if verify or facts:
         run.begin(f"Reading {set_title(paths)}", sum(wheel.unpacked_size for wheel in wheels))
     passes = [Scanning(wheel, run, verify=verify, facts=facts, gpu_code=gpu_code) for wheel in wheels]
-    scans = cache(lambda: _results(wheels, passes, run))
+    scans = cache(lambda: _results(passes, run))
     # RECORD is nearly always right. So where no step needs the pass, write on its word while it is being verified.
     if verify and not (facts or options.dry_run):
-        trusting = _results(wheels, [Scanning(wheel, run, verify=False, facts=False) for wheel in wheels], run)
+        trusting = _results([Scanning(wheel, run, verify=False, facts=False) for wheel in wheels], run)
         if all(len(scan.digests) == len(scan.wheel.entries) - 1 for scan in trusting) and (
             results := written(trusting, lambda: not any(scan.damaged or scan.record_faults for scan in scans()))
         ):
@@ -86,17 +87,21 @@ def write_wheels(paths: Sequence[Path], options: WriteOptions, run: Run) -> list
     return written(scans()) or []
 
 
+def _failing_on(path: Path, run: Run) -> AbstractContextManager[None]:
+    return failing_as(f"Cannot {run.command} `{path.name}`")
+
+
 def _open(path: Path, options: WriteOptions, run: Run) -> Wheel:
-    with failing_as(f"Cannot {run.command} `{path.name}`"):
+    with _failing_on(path, run):
         wheel = open_wheel(path)
         wheel.ensure_agreed(new_name=options.name is not None, new_version=options.version is not None)
         return wheel
 
 
-def _results(wheels: Sequence[Wheel], passes: Sequence[Scanning], run: Run) -> list[Scan]:
+def _results(passes: Sequence[Scanning], run: Run) -> list[Scan]:
     scans = []
-    for wheel, scanning in zip(wheels, passes, strict=True):
-        with failing_as(f"Cannot {run.command} `{wheel.file.path.name}`"):
+    for scanning in passes:
+        with _failing_on(scanning.wheel.file.path, run):
             scans.append(scanning.result())
     return scans
 
@@ -104,7 +109,7 @@ def _results(wheels: Sequence[Wheel], passes: Sequence[Scanning], run: Run) -> l
 def _final_drafts(scans: Sequence[Scan], options: WriteOptions, run: Run) -> Drafts:
     drafts: Drafts = ()
     for scan in scans:
-        with failing_as(f"Cannot {run.command} `{scan.wheel.file.path.name}`"):
+        with _failing_on(scan.wheel.file.path, run):
             if options.reads_binaries:
                 remember_facts(scan, run)
             drafts += (draft_of(scan),)

@@ -45,6 +45,7 @@ class Scanning:
     """The pass over one wheel, under way on the run's threads. Those of a set's wheels can run side by side."""
 
     def __init__(self, wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: bool = False) -> None:
+        self.wheel = wheel
         self._scan, self._run = Scan(wheel, {}, {}, {}, {}, ()), run
         self._verify, self._facts, self._gpu_code = verify, facts, gpu_code
         self._tasks = (

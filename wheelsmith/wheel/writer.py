@@ -36,8 +36,11 @@ class WheelWriter:
             for name, member in members.items():
                 blob, execute_bits, time, digest = member
                 time = self._fixed_time or time or new_time
-                recipe = recipes[blob].result() if blob in recipes else None
-                recipe = recipe or (recipe_of(blob, run) if _needs_recipe(member) else None)
+                recipe = None
+                if blob in recipes:
+                    recipe = recipes[blob].result()
+                elif _needs_recipe(member):
+                    recipe = recipe_of(blob, run)
                 digest = recipe.digest if recipe else digest
                 assert digest
                 if is_copyable(blob):
