@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wheelsmith.errors import OptionError, UsageError, failing_as
+from wheelsmith.errors import OptionError, UsageError
 from wheelsmith.options.commands import (
     BundleOptions,
     EditOptions,
@@ -21,7 +20,7 @@ from wheelsmith.results import CopiedFile, WriteResult
 from wheelsmith.run import Run
 from wheelsmith.steps import bundle, files, identity, metadata, relink, requirements, retag, sbom, shrink, version_files
 from wheelsmith.wheel.changes import header_changes, tag_changes
-from wheelsmith.wheel.draft import Copy, Draft, Drafts, draft_of, for_each
+from wheelsmith.wheel.draft import Copy, Draft, Drafts, draft_of, failing_on, for_each
 from wheelsmith.wheel.reader import Wheel, open_wheel, set_title
 from wheelsmith.wheel.scan import Scan, Scanning, remember_facts
 from wheelsmith.wheel.sealing import sealed
@@ -87,12 +86,8 @@ def write_wheels(paths: Sequence[Path], options: WriteOptions, run: Run) -> list
     return written(scans()) or []
 
 
-def _failing_on(path: Path, run: Run) -> AbstractContextManager[None]:
-    return failing_as(f"Cannot {run.command} `{path.name}`")
-
-
 def _open(path: Path, options: WriteOptions, run: Run) -> Wheel:
-    with _failing_on(path, run):
+    with failing_on(path, run):
         wheel = open_wheel(path)
         wheel.ensure_agreed(new_name=options.name is not None, new_version=options.version is not None)
         return wheel
@@ -101,7 +96,7 @@ def _open(path: Path, options: WriteOptions, run: Run) -> Wheel:
 def _results(passes: Sequence[Scanning], run: Run) -> list[Scan]:
     scans = []
     for scanning in passes:
-        with _failing_on(scanning.wheel.file.path, run):
+        with failing_on(scanning.wheel.file.path, run):
             scans.append(scanning.result())
     return scans
 
@@ -109,7 +104,7 @@ def _results(passes: Sequence[Scanning], run: Run) -> list[Scan]:
 def _final_drafts(scans: Sequence[Scan], options: WriteOptions, run: Run) -> Drafts:
     drafts: Drafts = ()
     for scan in scans:
-        with _failing_on(scan.wheel.file.path, run):
+        with failing_on(scan.wheel.file.path, run):
             if options.reads_binaries:
                 remember_facts(scan, run)
             drafts += (draft_of(scan),)

@@ -1,6 +1,7 @@
 """A wheel that is yet to be written, as an immutable value. Steps turn drafts into drafts."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -170,10 +171,15 @@ def draft_of(scan: Scan) -> Draft:
     return draft._replace(as_opened=draft).with_warnings(warnings)
 
 
+def failing_on(source: Path, run: Run) -> AbstractContextManager[None]:
+    """Say in an error which input it is about."""
+    return failing_as(f"Cannot {run.command} `{source.name}`")
+
+
 def for_each(drafts: Drafts, run: Run, change: Callable[[Draft], Draft]) -> Drafts:
     """Change the drafts one by one, so that an error names the wheel that it is about."""
     changed = []
     for draft in drafts:
-        with failing_as(f"Cannot {run.command} `{draft.source.name}`"):
+        with failing_on(draft.source, run):
             changed.append(change(draft))
     return tuple(changed)
