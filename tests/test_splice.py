@@ -13,9 +13,9 @@ from isal import isal_zlib
 from zlib_ng import zlib_ng
 
 from wheelsmith import InvalidWheelError
-from wheelsmith.blob import DiskFile, Edited, Rope
+from wheelsmith.blob import CHUNK, DiskFile, Edited, Rope
 from wheelsmith.run import Run
-from wheelsmith.zip import blocks, entry
+from wheelsmith.zip import entry, inflate, second_pass
 from wheelsmith.zip.deflate import compress_chunk
 from wheelsmith.zip.packer import Packer
 from wheelsmith.zip.reader import read_entries
@@ -153,7 +153,7 @@ def test_a_rope_is_overwritten_as_bytes_are(writes):
 
 
 def test_without_block_boundaries_everything_is_deflated_afresh(monkeypatch):
-    monkeypatch.setattr(blocks, "AVAILABLE", False)
+    monkeypatch.setattr(inflate, "FINDS_BLOCKS", False)
     data = content(2, 2_500_000)
     result, recipe = spliced(Edited(member_with(data, COMPRESSORS["zlib-6"]), [range(5), b"new", range(8, len(data))]))
     assert result == data[:5] + b"new" + data[8:]
@@ -173,9 +173,56 @@ def test_chunks_join_into_one_stream(chunks, level):
     assert inflater.unused_data == b""
 
 
+def in_chunks(data):
+    """As wheelsmith deflates: blocks end exactly where checkpoints are left."""
+    starts = range(0, len(data), CHUNK)
+    return b"".join(compress_chunk(data[start : start + CHUNK], None, start == starts[-1]) for start in starts)
+
+
+@pytest.mark.parametrize("compress", [in_chunks, COMPRESSORS["zlib-1"], COMPRESSORS["zlib-0"], COMPRESSORS["isal-1"]])
+@pytest.mark.parametrize("size", [7 * CHUNK, 7 * CHUNK + 12345])
+def test_a_recipe_depends_neither_on_checkpoints_nor_on_threads(monkeypatch, compress, size):
+    monkeypatch.setattr(entry, "_CHECKPOINT_SPACING", 2 * CHUNK)
+    monkeypatch.setattr(second_pass, "_CHUNKS_AHEAD", 1)
+    data = content(4, size)
+    member = member_with(data, compress)
+    parts = [b"new", range(3, 2 * CHUNK + 5), b"more", range(4 * CHUNK - WINDOW_SIZE, size)]
+    with Run(1) as alone:
+        expected = make_recipe(Edited(member, parts), alone)
+    assert member.checkpoints == ()
+    assert member.read_all() == data
+    assert len(member.checkpoints) == 3
+    with Run(4) as together:
+        assert make_recipe(Edited(member, parts), together) == expected
+    assert spliced(Edited(member, parts))[0] == joined(data, parts)
+
+
+@pytest.mark.parametrize("finds_blocks", [True, False])
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        (lambda data: zlib.compress(data, 1, RAW)[:-1], "ends early"),
+        (lambda data: zlib.compress(data, 1, RAW)[:500_000], "ends early"),
+        (lambda data: zlib.compress(data + b"more", 1, RAW), "does not hold"),
+        (lambda data: zlib.compress(data[:-1], 1, RAW), "does not hold"),
+        (lambda data: b"\xff" * 100_000, "invalid block type"),
+    ],
+)
+def test_both_passes_refuse_a_damaged_stream(monkeypatch, finds_blocks, change, why):
+    monkeypatch.setattr(inflate, "FINDS_BLOCKS", finds_blocks)
+    monkeypatch.setattr(entry, "_CHECKPOINT_SPACING", CHUNK)
+    member = member_with(content(5, 3 * CHUNK), change)
+    with pytest.raises(InvalidWheelError, match=why):
+        member.read_all()
+    with pytest.raises(InvalidWheelError, match=why):
+        spliced(Edited(member, [b"new", range(member.size)]))
+
+
+@pytest.mark.parametrize("finds_blocks", [True, False])
 @given(reads=st.lists(st.tuples(st.integers(0, 3_100_000), st.integers(0, 1_500_000)), max_size=6))
 @settings(max_examples=15)
-def test_a_compressed_member_reads_at_any_offset(monkeypatch, reads):
+def test_a_compressed_member_reads_at_any_offset(monkeypatch, finds_blocks, reads):
+    monkeypatch.setattr(inflate, "FINDS_BLOCKS", finds_blocks)
     monkeypatch.setattr(entry, "_CHECKPOINT_SPACING", 300_000)
     monkeypatch.setattr(entry, "_REMEMBERED_BYTES", 1_100_000)
     data = content(3, 3_000_000)

@@ -4,8 +4,9 @@ import deflate
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
+from wheelsmith.blob import Memory
 from wheelsmith.limits import KIB
-from wheelsmith.zip import blocks
+from wheelsmith.zip import inflate
 
 # libdeflate's level 5 matches the size of zlib's default on host code, at over three times its speed.
 _DEFAULT_LEVEL = 5
@@ -27,8 +28,8 @@ def compress_chunk(data: bytes, level: int | None, last: bool) -> bytes:
     level = _DEFAULT_LEVEL if level is None else max(level, 1)
     if last:
         return bytes(deflate.deflate_compress(data, level))
-    if blocks.AVAILABLE:
-        return _reopen(bytes(deflate.deflate_compress(data, level)))
+    if inflate.FINDS_BLOCKS:
+        return _reopen(bytes(deflate.deflate_compress(data, level)), len(data))
     portable = zlib_ng.compressobj(level, wbits=-15)
     return bytes(portable.compress(data) + portable.flush(zlib_ng.Z_SYNC_FLUSH))
 
@@ -41,11 +42,10 @@ def _looks_dense(data: bytes) -> bool:
     return len(isal_zlib.compress(sample, _ISAL_LEVEL, -15)) > _DENSE * len(sample)
 
 
-def _reopen(finished: bytes) -> bytes:
+def _reopen(finished: bytes, size: int) -> bytes:
     """Make a finished stream continuable, as libdeflate cannot: unmark its final block, and pad it to a byte."""
-    ends = [blocks.BlockEnd(0, 0, False)]
-    for _ in blocks.inflate_blocks([finished], ends.append):
-        pass
+    ends = [inflate.BlockEnd(0, 0, False)]
+    inflate.new_inflater().read(Memory(finished), size, ends.append)
     final_start, final_end = ends[-2].packed_bit, ends[-1].packed_bit
     opened = bytearray(finished)
     opened[final_start // 8] &= ~(1 << final_start % 8)

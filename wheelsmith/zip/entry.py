@@ -7,34 +7,27 @@ from collections import deque
 from collections.abc import Iterator
 from io import BufferedReader
 from operator import attrgetter
-from typing import Any, NamedTuple
 
 from zlib_ng import zlib_ng
 
 from wheelsmith.blob import CHUNK, Blob, DiskFile, FileRange, Reader
 from wheelsmith.errors import InvalidWheelError
 from wheelsmith.limits import KIB, MIB
+from wheelsmith.zip.inflate import Inflater, OnBlockEnd, new_inflater
 from wheelsmith.zip.records import BZIP2, DEFLATED, LOCAL, LOCAL_MAGIC, STORED
 
 # Members up to this size are read in one call.
 SMALL = 256 * KIB
-_INPUT_STEP = 256 * KIB
 _REMEMBERED_BYTES = 6 * MIB
-# A checkpoint holds some 40 KB of inflater state.
 _CHECKPOINT_SPACING = 6 * MIB
 _MOST_CHECKPOINTS = 48
 
 
-class _Checkpoint(NamedTuple):
-    """An inflater's state at some offset, from which a later read can resume."""
-
-    offset: int
-    packed_offset: int
-    inflater: Any
-
-
 class Entry(Blob):
-    """A file in a zip archive, as a blob of its unpacked content. `is_verified` says that its CRC was right."""
+    """A file in a zip archive, as a blob of its unpacked content.
+
+    `is_verified` says that its CRC was right. The `checkpoints` are what reads have left for later ones to resume from.
+    """
 
     __slots__ = (
         "checkpoints", "crc", "file", "header_offset", "is_verified", "method", "mode", "name", "packed_size", "size",
@@ -47,7 +40,7 @@ class Entry(Blob):
     ) -> None:  # fmt: skip
         self.file, self.name, self.method, self.time, self.crc = file, name, method, time, crc
         self.packed_size, self.size, self.mode, self.header_offset = packed_size, size, mode, header_offset
-        self.checkpoints: tuple[_Checkpoint, ...] = ()
+        self.checkpoints: tuple[Inflater, ...] = ()
         self.is_verified = False
 
     def damaged(self, why: object) -> InvalidWheelError:
@@ -77,7 +70,11 @@ class Entry(Blob):
 
     def packed_offset(self, offset: int) -> float:
         """Roughly where the compressed bytes of an offset lie, going by the checkpoints that reads have left."""
-        known = [(0, 0), *(one[:2] for one in self.checkpoints), (self.size + 1, self.packed_size)]
+        known = [
+            (0, 0),
+            *((one.offset, one.packed_offset) for one in self.checkpoints),
+            (self.size + 1, self.packed_size),
+        ]
         index = bisect_right(known, (offset, self.packed_size + 1))
         (start, packed_start), (end, packed_end) = known[index - 1 : index + 1]
         return packed_start + (offset - start) * (packed_end - packed_start) / (end - start)
@@ -93,6 +90,13 @@ class Entry(Blob):
 
     def open(self) -> Reader:
         return self.open_packed() if self.method == STORED else _Unpacker(self, self.open_packed())
+
+    def inflate_chunk(self, inflater: Inflater, packed: Reader, on_block_end: OnBlockEnd | None = None) -> bytes:
+        """The next chunk. Room for a byte more than is declared shows a stream that is too long."""
+        try:
+            return inflater.read(packed, min(CHUNK, self.size + 1 - inflater.offset), on_block_end)
+        except zlib_ng.error as error:
+            raise self.damaged(error) from error
 
     def read_all(self) -> bytes:
         data = super().read_all()
@@ -133,27 +137,20 @@ class _Unpacker(Reader):
         self._entry, self._packed, self.size = entry, packed, entry.size
         self._restart(None)
 
-    def _restart(self, checkpoint: _Checkpoint | None) -> None:
+    def _restart(self, checkpoint: Inflater | None) -> None:
         self._recent: deque[tuple[int, bytes]] = deque()
         self._offset = checkpoint.offset if checkpoint else 0
         self._stream = self._inflate(checkpoint) if self._entry.method == DEFLATED else self._unpack_other()
 
-    def _inflate(self, start: _Checkpoint | None) -> Iterator[bytes]:
+    def _inflate(self, start: Inflater | None) -> Iterator[bytes]:
         entry = self._entry
-        offset, packed_offset = start[:2] if start else (0, 0)
-        inflater = start.inflater.copy() if start else zlib_ng.decompressobj(-15)
+        inflater = start.copy() if start else new_inflater()
         spacing = max(_CHECKPOINT_SPACING, entry.size // _MOST_CHECKPOINTS)
-        while not inflater.eof:
+        while not inflater.is_finished:
             known = entry.checkpoints
-            if offset >= (known[-1].offset if known else 0) + spacing:
-                entry.checkpoints = (*known, _Checkpoint(offset, packed_offset, inflater.copy()))
-            packed = self._packed.read(packed_offset, _INPUT_STEP)
-            data = inflater.decompress(packed, CHUNK)
-            if not (data or packed or inflater.eof):
-                raise EOFError("its compressed data ends early")
-            packed_offset += len(packed) - len(inflater.unconsumed_tail)
-            offset += len(data)
-            yield data
+            if inflater.offset >= (known[-1].offset if known else 0) + spacing:
+                entry.checkpoints = (*known, inflater.copy())
+            yield entry.inflate_chunk(inflater, self._packed)
 
     def _unpack_other(self) -> Iterator[bytes]:
         unpacker: bz2.BZ2Decompressor | lzma.LZMADecompressor
@@ -174,7 +171,7 @@ class _Unpacker(Reader):
     def _advance(self) -> bytes | None:
         try:
             data = next(self._stream, None)
-        except (zlib_ng.error, lzma.LZMAError, EOFError, OSError) as error:
+        except (lzma.LZMAError, EOFError, OSError) as error:
             raise self._entry.damaged(error) from error
         if data:
             self._recent.append((self._offset, data))

@@ -14,14 +14,12 @@ from zlib_ng import zlib_ng
 from wheelsmith.blob import Blob, Edited, Slice
 from wheelsmith.limits import KIB
 from wheelsmith.run import Run
-from wheelsmith.zip import blocks
 from wheelsmith.zip.digest import Digest, digest_of
 from wheelsmith.zip.entry import Entry
 from wheelsmith.zip.records import DEFLATED
+from wheelsmith.zip.second_pass import chunks_with_cuts
 
 _WINDOW = 32 * KIB
-# Closer cuts gain nothing, and a stream of tiny blocks would fill memory with them.
-_CUT_SPACING = 4 * KIB
 # Deflating a byte takes about as long as inflating this many.
 _DEFLATE_COST = 10
 
@@ -72,7 +70,7 @@ class _Pass:
 
     def __init__(self, entry: Entry, run: Run) -> None:
         self._entry, self._run = entry, run
-        self._stream = self._checked(self._inflate())
+        self._stream = self._checked()
         self._chunk = b""
         self.offset = 0
         self.cuts = {0: 0}
@@ -96,32 +94,27 @@ class _Pass:
         for _ in self._stream:
             self._run.advance(0)
 
-    def _checked(self, chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
+    def _checked(self) -> Generator[bytes, None, None]:
         size = crc = 0
-        for chunk in chunks:
-            crc = zlib_ng.crc32(chunk, crc)
-            size += len(chunk)
-            if size > self._entry.size:
-                break
-            yield chunk
+        with closing(self._unpack()) as chunks:
+            for chunk in chunks:
+                crc = zlib_ng.crc32(chunk, crc)
+                size += len(chunk)
+                if size > self._entry.size:
+                    break
+                yield chunk
         self._entry.ensure_intact(size, crc)
 
-    def _inflate(self) -> Iterator[bytes]:
-        entry = self._entry
-        if entry.method != DEFLATED or not blocks.AVAILABLE:
-            with entry.open() as reader:
+    def _unpack(self) -> Generator[bytes, None, None]:
+        if self._entry.method != DEFLATED:
+            with self._entry.open() as reader:
                 yield from reader.chunks()
             return
-        with entry.open_packed() as packed:
-            try:
-                yield from blocks.inflate_blocks(packed.chunks(), self._note)
-            except zlib_ng.error as error:
-                raise entry.damaged(error) from error
-
-    def _note(self, end: blocks.BlockEnd) -> None:
-        is_inside = not end.final and end.offset < self._entry.size
-        if is_inside and end.packed_bit % 8 == 0 and end.offset >= next(reversed(self.cuts)) + _CUT_SPACING:
-            self.cuts[end.offset] = end.packed_bit // 8
+        with closing(chunks_with_cuts(self._entry, self._run)) as chunks:
+            for data, cuts in chunks:
+                for cut in cuts:
+                    self.cuts.setdefault(cut.offset, cut.packed_bit // 8)
+                yield data
 
 
 def _content(blob: Edited, entry: Entry, forward: _Pass) -> Iterator[bytes]:
