@@ -23,6 +23,7 @@ with atheris.instrument_imports(include=["wheelsmith"]):
     import wheelsmith.reports.inspect
     import wheelsmith.steps.bundle.step
     import wheelsmith.steps.shrink.binaries
+    from wheelsmith.binary.contents import exported_symbols, exports_of, signature_fault
     from wheelsmith.binary.elf import symbols
     from wheelsmith.binary.elf.facts import read_facts
     from wheelsmith.binary.elf.forwarder import build_forwarder
@@ -30,7 +31,7 @@ with atheris.instrument_imports(include=["wheelsmith"]):
     from wheelsmith.binary.gpu.devices import Wish
     from wheelsmith.binary.model import Edit, Symbol
     from wheelsmith.binary.pruning import pruned
-    from wheelsmith.binary.reading import exported_symbols, exports_of, facts_in, signature_fault
+    from wheelsmith.binary.reading import facts_in
     from wheelsmith.binary.rewriting import debug_file_of, edited, stripped, validly_signed, with_debug_link
     from wheelsmith.binary.survey import read_survey
     from wheelsmith.blob import Memory

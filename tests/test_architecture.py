@@ -15,8 +15,8 @@ from wheelsmith.options.kinds import declared
 # Top first. A package or module may import only from itself and from those after it.
 LAYERS = [
     "__main__", "cli", "__init__", "api", "pipeline", "outputs", "steps", "reports", "resolve", "platforms",
-    "graph", "places", "vendors", "wheel", "zip", "binary", "run", "options", "blob", "results", "limits",
-    "errors",
+    "graph", "places", "vendors", "wheel", "zip", "binary", "programs", "run", "options", "blob", "results",
+    "limits", "errors",
 ]  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """Zip framing: whatever comes in, what goes out is accepted by strict readers, and is the same every time."""
 
+import errno
 import functools
 import http.server
 import io
@@ -33,7 +34,7 @@ from tests.support import (
     write,
 )
 from wheelsmith import InvalidWheelError
-from wheelsmith.zip import packer, writer
+from wheelsmith.zip import copier, packer, writer
 
 NOISE = random.Random(0).randbytes(3000)
 # Numbers from the zip specification.
@@ -270,3 +271,31 @@ def test_wheels_of_a_set_share_compressed_copies(dep, monkeypatch):
     together = checked_bundle(wheels, sources="host")
     assert together[2].path.read_bytes() == alone.path.read_bytes()
     assert 3_000_000 < sum(sizes) < 3_500_000
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_copies_on_other_threads_give_the_same_bytes(monkeypatch, jobs):
+    """Of kept members, of the ranges of an edited library from a wheel, and of what the set's first wheel has."""
+    noise = ",".join(map(str, random.Random(0).randbytes(400_000)))
+    big = native.library("host/libbig.so", f"char big[] = {{{noise}}};", runpath="/build")
+    source = make_wheel("source", {"lib/libbig.so": big}, name="source")
+    wheels = [linked(big, tag=f"cp31{n}-none-linux_x86_64") for n in range(4)]
+    expected = wheelsmith.bundle(wheels, sources=source, wheel_dir="expected")
+    monkeypatch.setattr(packer, "_LONG_COPY", 100)
+    for one, other in zip(checked_bundle(wheels, sources=source, jobs=jobs), expected, strict=True):
+        assert one.path.read_bytes() == other.path.read_bytes()
+
+
+def test_a_copy_that_fails_on_another_thread_fails_the_run(monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(packer, "_LONG_COPY", 1)
+    monkeypatch.setattr(copier, "read_exactly", full)
+    wheels = [make_wheel("dist", {"data": "x"}, name=name) for name in "abc"]
+    assert_refused(wheelsmith.FileError, "Cannot write `.*a-1.0.*No space", wheelsmith.retag, wheels, jobs=2)
+
+
+def test_record_quotes_the_names_that_need_it():
+    files = dict.fromkeys(["demo/a,b", 'demo/"c"', '"d', " e ", "demo/é"], "x")
+    assert files.keys() < members_of(checked_retag(make_wheel("dist", files, tag=PURE_TAG)).path).keys()

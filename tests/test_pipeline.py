@@ -8,16 +8,17 @@ from pathlib import Path
 import pytest
 
 from fixtures.native import calling, library, returning
-from fixtures.wheels import make_wheel, record_hash
+from fixtures.wheels import make_wheel, members_of, record_hash
 from tests.installs import remove_build_and_install
-from tests.support import checked_retag, copied_names, dynamic, linked, run, write
-from wheelsmith import pipeline
+from tests.support import assert_refused, checked_edit, checked_retag, copied_names, dynamic, linked, run, write
+from wheelsmith import InvalidWheelError, edit, pipeline
 from wheelsmith.options.commands import BundleOptions, EditOptions
 from wheelsmith.run import Run
+from wheelsmith.steps import kept
 from wheelsmith.zip import packer
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, init=False)
 class EditAndBundle(EditOptions, BundleOptions):
     """Options for which the steps of both commands run."""
 
@@ -82,3 +83,41 @@ def test_what_was_written_on_the_word_of_a_stale_record_is_written_again(jobs):
     right, mended = checked_retag(wheels, jobs=jobs)
     assert (len(right.warnings), len(mended.warnings)) == (0, 1)
     assert mended.path.read_bytes() == checked_retag(make_wheel("dist", files), wheel_dir="clean").path.read_bytes()
+
+
+def test_an_edit_that_was_expected_gives_the_same_bytes(large_module, monkeypatch):
+    """The module is then written while it is hashed, and its long ranges on another thread."""
+    with monkeypatch.context() as patch:
+        patch.setattr(packer, "_LONG_COPY", 100_000)
+        expected = [edit(large_module, set_rpath="*.so=$ORIGIN/a", jobs=jobs, wheel_dir=str(jobs)) for jobs in (1, 4)]
+    monkeypatch.setattr(kept, "_LARGE", 1 << 40)
+    unexpected = edit(large_module, set_rpath="*.so=$ORIGIN/a")
+    assert dynamic(unexpected)["rpath"] == "$ORIGIN/a"
+    assert [result.path.read_bytes() == unexpected.path.read_bytes() for result in expected] == [True, True]
+
+
+@pytest.fixture
+def expecting_edits(monkeypatch):
+    monkeypatch.setattr(kept, "_LARGE", 0)
+
+
+@pytest.mark.usefixtures("expecting_edits")
+@pytest.mark.parametrize("claim", [record_hash(b"other"), "", None])
+def test_a_library_that_was_expected_to_change_and_does_not_is_verified(claim):
+    def stale(rows):
+        return [[rows[0][0], rows[0][1] if claim is None else claim, rows[0][2]], *rows[1:]]
+
+    wheel = make_wheel("dist", {"demo/ext.so": library("ext.so", rpath="$ORIGIN")}, record=stale)
+    result = checked_edit(wheel, set_rpath="*.so=$ORIGIN")
+    assert result.changes == ()
+    assert result.warnings == (() if claim is None else ("RECORD has a wrong hash for `demo/ext.so`: mended",))
+    assert list(members_of(result.path)) == list(members_of(wheel))
+
+
+@pytest.mark.usefixtures("expecting_edits")
+def test_a_library_that_is_not_hashed_still_has_its_crc_checked():
+    wheel = make_wheel("dist", {"demo/ext.so": library("ext.so")})
+    with zipfile.ZipFile(wheel) as archive:
+        crc = archive.getinfo("demo/ext.so").CRC.to_bytes(4, "little")
+    wheel.write_bytes(wheel.read_bytes().replace(crc, bytes(4)))
+    assert_refused(InvalidWheelError, "CRC", edit, wheel, set_rpath="*.so=$ORIGIN", dry_run=True)

@@ -19,7 +19,7 @@ from wheelsmith.zip import entry, inflate, second_pass
 from wheelsmith.zip.deflate import compress_chunk
 from wheelsmith.zip.packer import Packer
 from wheelsmith.zip.reader import read_entries
-from wheelsmith.zip.splice import Fresh, make_recipe
+from wheelsmith.zip.splice import Fresh, find_cuts, known_pieces, make_recipe
 from wheelsmith.zip.writer import Header, ZipWriter
 
 # Window bits that ask for deflate data with no zlib header.
@@ -66,12 +66,12 @@ def member_with(data, compress):
 
 def spliced(blob):
     """Pack the blob into `out.zip`. Return what zipfile reads back, and the recipe that was followed."""
-    with Run(2) as workers, Path("out.zip").open("w+b") as file:
+    Path("out.zip").write_bytes(b"")
+    with Run(2) as workers, Packer(Path("out.zip"), None, {}, workers) as packer:
         recipe = make_recipe(blob, workers)
-        packer = Packer(Path("out.zip"), file, None, {}, workers)
         packer.compress("x", 0, DOS_EPOCH, blob, recipe)
         packer.finish()
-        packer.close()
+        packer.wait()
     with zipfile.ZipFile("out.zip") as archive:
         return archive.read("x"), recipe
 
@@ -189,10 +189,13 @@ def test_a_recipe_depends_neither_on_checkpoints_nor_on_threads(monkeypatch, com
     parts = [b"new", range(3, 2 * CHUNK + 5), b"more", range(4 * CHUNK - WINDOW_SIZE, size)]
     with Run(1) as alone:
         expected = make_recipe(Edited(member, parts), alone)
-    assert member.checkpoints == ()
-    assert member.read_all() == data
     assert len(member.checkpoints) == 3
     with Run(4) as together:
+        assert make_recipe(Edited(member, parts), together) == expected
+        assert known_pieces(Edited(member, parts)) is None
+        member.checkpoints = ()
+        find_cuts(member, together)
+        assert known_pieces(Edited(member, parts)) == expected.pieces
         assert make_recipe(Edited(member, parts), together) == expected
     assert spliced(Edited(member, parts))[0] == joined(data, parts)
 

@@ -18,8 +18,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from fixtures import vendor
+from wheelsmith.binary.contents import constant_data
 from wheelsmith.binary.names import abi_of
-from wheelsmith.binary.reading import constant_data, facts_of
+from wheelsmith.binary.reading import facts_of
 from wheelsmith.blob import DiskFile
 from wheelsmith.graph import Binary
 from wheelsmith.options.globs import matches_any

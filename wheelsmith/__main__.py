@@ -6,6 +6,8 @@ import gc
 def main() -> None:
     # A run is short and makes few cycles, but many objects, imports included: collecting would only cost time.
     gc.disable()
+    # Once glibc has freed a block this large, it reuses our 1 MiB buffers, where it would map each afresh.
+    bytes(4 << 20)
     from wheelsmith.cli.main import run_command_line
 
     try:

@@ -1,7 +1,8 @@
 """Writes the sealed drafts of a set and the files beside them, all or none."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from wheelsmith.blob import Blob
@@ -10,12 +11,14 @@ from wheelsmith.options.commands import SizeOptions, WriteOptions
 from wheelsmith.options.sizes import parse_size
 from wheelsmith.platforms.markers import machines_of
 from wheelsmith.run import Run
-from wheelsmith.wheel.draft import Drafts
+from wheelsmith.wheel.draft import Draft, Drafts
 from wheelsmith.wheel.name import WheelName, canonical, parse_filename
 from wheelsmith.wheel.parts import content_of
 from wheelsmith.wheel.reader import open_wheel, set_title
-from wheelsmith.wheel.staging import Staging, same_file
+from wheelsmith.wheel.staging import Staging, file_id
 from wheelsmith.wheel.writer import WheelWriter, bytes_to_write
+
+_MOST_SIDE_BY_SIDE = 8
 
 
 def output_path(name: WheelName, options: WriteOptions) -> Path:
@@ -43,24 +46,12 @@ def write_all(
     A dry run writes only to learn whether the wheels fit, and then into a scratch folder.
     """
     _ensure_distinct(drafts, inputs, options)
-    limit = size_limit(options)
-    if options.dry_run and limit is None:
+    if options.dry_run and size_limit(options) is None:
         return True
     label = f"Writing {set_title([output_path(draft.name, options) for draft in drafts])}"
     (run.extend if is_right else run.begin)(label, sum(map(bytes_to_write, drafts)))
     with closing(Staging()) as staging:
-        for draft in drafts:
-            output = output_path(draft.name, options)
-            with failing_as(f"Cannot write `{output}`"):
-                written = staging.reserve(run.scratch() / output.name if options.dry_run else output)
-                writer.write(draft, written)
-                if limit is not None and written.stat().st_size > limit:
-                    from wheelsmith.steps.shrink.too_large import too_large  # only this failure needs it
-
-                    assert isinstance(options, SizeOptions)
-                    raise too_large(draft, written.stat().st_size, limit, options, run)
-                if draft.as_opened is None:
-                    _ensure_not_in_use(output, written, drafts)
+        _write_side_by_side(drafts, options, writer, staging, run)
         if is_right and not is_right():
             return False
         if not options.dry_run:
@@ -69,14 +60,46 @@ def write_all(
     return True
 
 
+def _write_side_by_side(drafts: Drafts, options: WriteOptions, writer: WheelWriter, staging: Staging, run: Run) -> None:
+    """Start each wheel while the long copies into the last few go on."""
+
+    @contextmanager
+    def writing(draft: Draft) -> Iterator[None]:
+        output = output_path(draft.name, options)
+        with failing_as(f"Cannot write `{output}`"):
+            written = staging.reserve(run.scratch() / output.name if options.dry_run else output)
+            with writer.writing(draft, written):
+                _ensure_it_fits(draft, written.stat().st_size, options, run)
+                yield
+            if draft.as_opened is None:
+                _ensure_not_in_use(output, written, drafts)
+
+    with ExitStack() as all_wheels:
+        under_way: deque[ExitStack] = deque()
+        for draft in drafts:
+            under_way.append(all_wheels.enter_context(ExitStack()))
+            under_way[-1].enter_context(writing(draft))
+            if len(under_way) >= min(run.jobs, _MOST_SIDE_BY_SIDE):
+                under_way.popleft().close()
+
+
+def _ensure_it_fits(draft: Draft, size: int, options: WriteOptions, run: Run) -> None:
+    if (limit := size_limit(options)) is not None and size > limit:
+        from wheelsmith.steps.shrink.too_large import too_large  # only this failure needs it
+
+        assert isinstance(options, SizeOptions)
+        raise too_large(draft, size, limit, options, run)
+
+
 def _ensure_distinct(drafts: Drafts, inputs: Sequence[Path], options: WriteOptions) -> None:
     sources: dict[Path, Path] = {}
+    input_ids = set(map(file_id, inputs)) - {None}
     for draft in drafts:
         output = output_path(draft.name, options)
         if output in sources:
             raise OptionError(f"`{sources[output]}` and `{draft.source}` would both be written as `{output.name}`")
         sources[output] = draft.source
-        if not options.remove_input and any(same_file(output, path) for path in inputs):
+        if not options.remove_input and file_id(output) in input_ids:
             hint = "Choose another folder with `--wheel-dir`, or allow it with `--remove-input`"
             raise OptionError(f"the output would replace the input `{output}`", hint=hint)
 

@@ -18,10 +18,22 @@ from wheelsmith.options.commands import (
 from wheelsmith.outputs import metadata_path, output_path, size_limit, write_all
 from wheelsmith.results import CopiedFile, WriteResult
 from wheelsmith.run import Run
-from wheelsmith.steps import bundle, files, identity, metadata, relink, requirements, retag, sbom, shrink, version_files
+from wheelsmith.steps import (
+    bundle,
+    files,
+    identity,
+    kept,
+    metadata,
+    relink,
+    requirements,
+    retag,
+    sbom,
+    shrink,
+    version_files,
+)
 from wheelsmith.wheel.changes import header_changes, tag_changes
 from wheelsmith.wheel.draft import Copy, Draft, Drafts, draft_of, failing_on, for_each
-from wheelsmith.wheel.reader import Wheel, open_wheel, set_title
+from wheelsmith.wheel.reader import open_wheel, set_title
 from wheelsmith.wheel.scan import Scan, Scanning, remember_facts
 from wheelsmith.wheel.sealing import sealed
 from wheelsmith.wheel.writer import WheelWriter
@@ -48,6 +60,7 @@ STEPS = (
     Step(BundleOptions, bundle.bundle),
     Step(SizeOptions, shrink.shrink_binaries),
     Step(WriteOptions, retag.verify_python_tags),
+    Step(WriteOptions, kept.verify_kept),
     # The SBOM holds hashes, so every step that changes a member's bytes comes before it.
     Step(WriteOptions, sbom.update_sbom),
     Step(WriteOptions, metadata.keep_metadata_valid),
@@ -62,7 +75,8 @@ def write_wheels(paths: Sequence[Path], options: WriteOptions, run: Run) -> list
         raise UsageError("`--zip-compression-level` must be from 0 to 9", flags=["--zip-compression-level"])
     size_limit(options)  # so that a bad one is refused before the work
     fixed_time = _fixed_time()
-    wheels = [_open(path, options, run) for path in paths]
+    passes = _start_passes(paths, options, run)
+    scans = cache(lambda: _each(passes, Scanning.result, run))
 
     def written(scans: list[Scan], is_right: Callable[[], bool] | None = None) -> list[WriteResult] | None:
         drafts = _final_drafts(scans, options, run)
@@ -71,33 +85,36 @@ def write_wheels(paths: Sequence[Path], options: WriteOptions, run: Run) -> list
             return None
         return [_result(draft, drafts, options) for draft in drafts if draft.as_opened]
 
-    verify, facts, gpu_code = not options.no_verify, options.reads_binaries, isinstance(options, ShrinkOptions)
-    if verify or facts:
-        run.begin(f"Reading {set_title(paths)}", sum(wheel.unpacked_size for wheel in wheels))
-    passes = [Scanning(wheel, run, verify=verify, facts=facts, gpu_code=gpu_code) for wheel in wheels]
-    scans = cache(lambda: _results(passes, run))
     # RECORD is nearly always right. So where no step needs the pass, write on its word while it is being verified.
-    if verify and not (facts or options.dry_run):
-        trusting = _results([Scanning(wheel, run, verify=False, facts=False) for wheel in wheels], run)
-        if all(len(scan.digests) == len(scan.wheel.entries) - 1 for scan in trusting) and (
-            results := written(trusting, lambda: not any(scan.damaged or scan.record_faults for scan in scans()))
+    if not (options.no_verify or options.reads_binaries or options.dry_run):
+        claims = _each(passes, Scanning.claimed, run)
+        if all(len(scan.digests) == len(scan.wheel.entries) - 1 for scan in claims) and (
+            results := written(claims, lambda: not any(scan.damaged or scan.record_faults for scan in scans()))
         ):
             return results
     return written(scans()) or []
 
 
-def _open(path: Path, options: WriteOptions, run: Run) -> Wheel:
-    with failing_on(path, run):
-        wheel = open_wheel(path)
-        wheel.ensure_agreed(new_name=options.name is not None, new_version=options.version is not None)
-        return wheel
+def _start_passes(paths: Sequence[Path], options: WriteOptions, run: Run) -> list[Scanning]:
+    """Open the wheels. The threads read each while the next is opened."""
+    verify, facts, gpu_code = not options.no_verify, options.reads_binaries, isinstance(options, ShrinkOptions)
+    passes = []
+    for path in paths:
+        with failing_on(path, run):
+            wheel = open_wheel(path)
+            wheel.ensure_agreed(new_name=options.name is not None, new_version=options.version is not None)
+            if verify or facts:
+                run.extend(f"Reading {set_title(paths)}", wheel.unpacked_size)
+            spare = kept.likely_edited(wheel, options) if verify else ()
+            passes.append(Scanning(wheel, run, verify=verify, facts=facts, gpu_code=gpu_code, spare=spare))
+    return passes
 
 
-def _results(passes: Sequence[Scanning], run: Run) -> list[Scan]:
+def _each(passes: Sequence[Scanning], scan_of: Callable[[Scanning], Scan], run: Run) -> list[Scan]:
     scans = []
     for scanning in passes:
         with failing_on(scanning.wheel.file.path, run):
-            scans.append(scanning.result())
+            scans.append(scan_of(scanning))
     return scans
 
 

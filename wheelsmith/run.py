@@ -1,15 +1,10 @@
 """What one call of a command owns: threads, progress, cancellation, caches and scratch folders."""
 
-import math
 import os
-import signal
-import subprocess
-import sys
 import threading
-import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -19,8 +14,6 @@ from wheelsmith.results import Progress
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-_POLL_SECONDS = 0.005
-_MOST_OUTPUT = 16 * MIB
 _WORTH_A_THREAD = MIB // 4
 
 
@@ -57,6 +50,11 @@ class Run:
 
     def submit(self, task: Callable[..., Value], *arguments: object) -> Future[Value]:
         return self._pool.submit(task, *arguments)
+
+    def start(self, task: Callable[[], Value]) -> Callable[[], Value]:
+        """Queue a task, and return what waits for its result. If the threads are still busy by then, that does it."""
+        future = self._pool.submit(task)
+        return lambda: task() if self.jobs > 1 and future.cancel() else future.result()
 
     def map(self, task: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
         """Run a task for each item on all threads. The first failure is raised without waiting for the rest."""
@@ -118,50 +116,3 @@ class Run:
         import tempfile  # 2 ms that few runs need
 
         return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="wheelsmith-")))
-
-    def call(
-        self,
-        command: Sequence[str] | str,
-        *,
-        variables: Mapping[str, str] | None = None,
-        folder: Path | None = None,
-        timeout: float = math.inf,
-    ) -> tuple[int | None, str]:
-        """Run an outside program, or a text in the shell. Return its status, or None past the timeout, and its output.
-
-        It is killed if the run stops, and what it has started is killed in any case.
-        """
-        import tempfile
-
-        # A pipe would stay open for as long as any of its children lives.
-        with tempfile.TemporaryFile() as output:
-            process = subprocess.Popen(
-                command,
-                shell=isinstance(command, str),
-                env=variables,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-            try:
-                status = self._wait(process, time.monotonic() + timeout)
-            finally:
-                _kill_with_children(process)
-            output.seek(max(0, output.seek(0, os.SEEK_END) - _MOST_OUTPUT))
-            return status, output.read().decode(errors="replace")
-
-    def _wait(self, process: subprocess.Popen[bytes], deadline: float) -> int | None:
-        while process.poll() is None and time.monotonic() < deadline:
-            self.advance(0)
-            time.sleep(_POLL_SECONDS)
-        return process.returncode
-
-
-def _kill_with_children(process: subprocess.Popen[bytes]) -> None:
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()

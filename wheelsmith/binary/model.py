@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 Libc = Literal["glibc", "musl"]
 # Each system has one format: ELF, PE and Mach-O.
+ELF_MAGIC = b"\x7fELF"
 System = Literal["linux", "windows", "macos"]
 Signature = Literal["ad hoc", "certificate"]
 # The architecture of a Mach-O file that has a slice for each of two processors.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from wheelsmith.options.kinds import LABEL, NAMED_PATH, NUMBER, PATH, PATHS, SECONDS, SWITCH, TEXT, TEXTS, option
 
@@ -15,15 +16,19 @@ ENVIRONMENT, STACK, LIBRARIES, PLATFORM, SIZE, FILES, RULES, IDENTITY, METADATA,
 STACK_OPTIONS = ("cuda", "rocm", "xpu")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class CommonOptions:
     """The options of all commands."""
 
     jobs: int | None = option(NUMBER, GENERAL, "Threads. Default: the CPUs this process may use.", "N", short="-j")
     config: Path | None = option(PATH, GENERAL, "Read defaults from this file, not from pyproject.toml.", "FILE")
 
+    def __init__(self, **values: Any) -> None:
+        """One for all the classes: generating theirs would add 5 ms to every start."""
+        vars(self).update(values)
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class WriteOptions(CommonOptions):
     """The options of the commands that write wheels."""
 
@@ -64,14 +69,14 @@ class WriteOptions(CommonOptions):
         return False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class VerdictOptions(CommonOptions):
     """The options of the commands that judge platform tags."""
 
     disable_isa_ext_check: bool = option(SWITCH, PLATFORM, "Allow binaries that need x86-64-v2 or later.")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class SupplierOptions(VerdictOptions):
     """The options that say who supplies the libraries that a wheel does not hold. `inspect` has only these."""
 
@@ -92,7 +97,7 @@ class SupplierOptions(VerdictOptions):
     )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class BindingOptions(SupplierOptions):
     """The options of the commands that bind symbols."""
 
@@ -101,7 +106,7 @@ class BindingOptions(SupplierOptions):
     )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class RetagOptions(VerdictOptions, WriteOptions):
     """The options of `retag`."""
 
@@ -115,7 +120,7 @@ class RetagOptions(VerdictOptions, WriteOptions):
         return self.platform_tag == "auto" or (adds_tags and not self.no_verify)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class EditOptions(WriteOptions):
     """The options of `edit`."""
 
@@ -130,7 +135,7 @@ class EditOptions(WriteOptions):
         return bool(self.set_rpath or self.replace_needed or self.clear_execstack)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class SizeOptions(WriteOptions):
     """The options that make wheels smaller, of `shrink` and `bundle`."""
 
@@ -150,14 +155,14 @@ class SizeOptions(WriteOptions):
         return True
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class ShrinkOptions(SizeOptions):
     """The options of `shrink`."""
 
     stack: tuple[Path, ...] = option(PATHS, STACK, "Add to or override the stack data.", "FILE")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class BundleOptions(BindingOptions, SizeOptions):
     """The options of `bundle`."""
 
@@ -190,7 +195,7 @@ class BundleOptions(BindingOptions, SizeOptions):
     allow_pure_python_wheel: bool = option(SWITCH, PLATFORM, "Pass a wheel with no binaries through.")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class GateOptions(CommonOptions):
     """The options of the commands that report findings."""
 
@@ -198,7 +203,7 @@ class GateOptions(CommonOptions):
     strict: bool = option(SWITCH, RULES, "Fail on warnings too.")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class CheckOptions(GateOptions, BindingOptions):
     """The options of `check`."""
 
@@ -211,7 +216,7 @@ class CheckOptions(GateOptions, BindingOptions):
     )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class SmokeOptions(GateOptions):
     """The options of `smoke`."""
 

@@ -1,6 +1,5 @@
 """Reads the TOML files that people write: configuration and stacks."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,8 @@ from wheelsmith.errors import ConfigError
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib  # 3 ms that a run with no configuration need not pay
+
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError as error:

@@ -1,14 +1,18 @@
 """Which of a wheel's requirements hold where the wheel can be installed."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
-
-from packaging.requirements import Requirement
+from typing import TYPE_CHECKING
 
 from wheelsmith.binary.model import System
 from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.wheel.name import Tags
 from wheelsmith.wheel.requirements import extras_gating, parse
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _PYTHON_MINORS = range(8, 21)
 # `os_name`, `sys_platform`, `platform_system`, and the values of `platform_machine`.

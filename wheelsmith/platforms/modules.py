@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from wheelsmith.binary.contents import exports_of
 from wheelsmith.binary.model import Facts, Symbol
-from wheelsmith.binary.reading import exports_of
 from wheelsmith.blob import Blob
 from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.platforms.stable_abi import unstable_uses

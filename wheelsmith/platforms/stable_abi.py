@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
+from wheelsmith.binary.contents import exports_of
 from wheelsmith.binary.model import Facts, Symbol
 from wheelsmith.binary.names import file_name_of, folded, may_be_library
-from wheelsmith.binary.reading import exports_of
 from wheelsmith.blob import Blob
 
 # Other projects name symbols `Py...` too. These are CPython's prefixes that have nothing in the stable ABI.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import chain
 
+from wheelsmith.binary.contents import constant_data
 from wheelsmith.binary.names import abi_of, folded, is_unversioned, may_be_library, stem_of, version_suffix_of
-from wheelsmith.binary.reading import constant_data
 from wheelsmith.blob import Blob
 from wheelsmith.graph import Binary
 from wheelsmith.options.globs import literal_start

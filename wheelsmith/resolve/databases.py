@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
+from wheelsmith import programs
 from wheelsmith.run import Run
 
 _LICENCE = re.compile(r"(licen[cs]e|eula|copying|notice)[\w.-]*", re.IGNORECASE)
@@ -89,12 +90,12 @@ def _deb_records(paths: list[str], root: Path, run: Run) -> dict[str, Record]:
     query = ["dpkg-query", f"--admindir={root / 'var/lib/dpkg'}"]
     # With /lib merged into /usr/lib, the database may know a file under either.
     spellings = {spelling: path for path in paths for spelling in (path, path.removeprefix("/usr"))}
-    _, listing = run.call([*query, "--search", *spellings])
+    _, listing = programs.call([*query, "--search", *spellings], run)
     owned = re.findall(r"^([a-z0-9][\w.+:-]*): (/.*)$", listing, re.MULTILINE)
     owners = {spellings[path]: package for package, path in owned if path in spellings}
     if not owners:
         return {}
-    _, listing = run.call([*query, "--show", "--showformat=${Package} ${Version}\n", *owners.values()])
+    _, listing = programs.call([*query, "--show", "--showformat=${Package} ${Version}\n", *owners.values()], run)
     versions = dict(re.findall(r"^(\S+) (\S+)$", listing, re.MULTILINE))
     names = {path: package.partition(":")[0] for path, package in owners.items()}
     return {
@@ -108,7 +109,9 @@ def _rpm_records(paths: list[str], root: Path, run: Run) -> dict[str, Record]:
     records = {}
     fields = "package %{NAME} %{VERSION}-%{RELEASE} %{LICENSE}\n[%{FILENAMES}\n]"
     for path in paths if shutil.which("rpm") else ():
-        status, listing = run.call(["rpm", f"--root={root}", "--query", f"--queryformat={fields}", "--file", path])
+        status, listing = programs.call(
+            ["rpm", f"--root={root}", "--query", f"--queryformat={fields}", "--file", path], run
+        )
         if not status and (found := re.search(r"^package (\S+) (\S+) (.*)$", listing, re.MULTILINE)):
             texts = filter(_is_licence_path, re.findall(r"^/.*", listing, re.MULTILINE))
             records[path] = _system_record("rpm", root, found[1], found[2], found[3], texts)

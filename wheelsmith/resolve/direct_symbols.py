@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from wheelsmith.binary.contents import exports_of
 from wheelsmith.binary.model import Exports, Symbol
-from wheelsmith.binary.reading import exports_of, facts_of
+from wheelsmith.binary.reading import facts_of
 from wheelsmith.graph import Binary, Graph, Need, Process, Reason
 from wheelsmith.options.globs import matches_any
 from wheelsmith.platforms.linux.libc import is_python_api

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from wheelsmith import programs
 from wheelsmith.binary.model import Platform
 from wheelsmith.errors import ToolError
 from wheelsmith.platforms.linux.policy import policies
@@ -20,7 +21,9 @@ def download(requirement: str, platform: Platform, run: Run) -> Path:
     tags = [*(_manylinux_tags(platform.architecture) if platform.system == "linux" else ()), plain_tag(platform)]
     # Only wheels: pip would run an sdist's code to learn its metadata.
     options = ["--quiet", "--no-input", "--no-deps", "--only-binary=:all:", f"--dest={folder}"]
-    status, output = run.call([*command, "download", *options, *(f"--platform={tag}" for tag in tags), requirement])
+    status, output = programs.call(
+        [*command, "download", *options, *(f"--platform={tag}" for tag in tags), requirement], run
+    )
     wheels = sorted(folder.glob("*.whl"))
     if status or not wheels:
         hint = "Check pip's index settings, or pass the wheels with `--from`"

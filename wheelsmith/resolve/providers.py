@@ -8,8 +8,8 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from wheelsmith.binary.contents import exports_of
 from wheelsmith.binary.model import Wanted
-from wheelsmith.binary.reading import exports_of
 from wheelsmith.errors import OptionError
 from wheelsmith.graph import Provided
 from wheelsmith.options.kinds import as_path

@@ -4,8 +4,8 @@ import os
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 
+from wheelsmith.binary.contents import build_of
 from wheelsmith.binary.model import Symbol
-from wheelsmith.binary.reading import build_of
 from wheelsmith.graph import Binary, Graph, Need, PassedOver, Process, Reason
 from wheelsmith.platforms.loader import Names
 from wheelsmith.resolve.companions import companions_of

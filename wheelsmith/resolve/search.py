@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from wheelsmith.binary.reading import build_of
+from wheelsmith.binary.contents import build_of
 from wheelsmith.graph import Binary, Need, Reason
 from wheelsmith.places import Candidate, Found, Place
 from wheelsmith.platforms.linux.policy import libc_of

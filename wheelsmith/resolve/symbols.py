@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from wheelsmith.binary.contents import exported_symbols, exports_of, required_symbols
 from wheelsmith.binary.model import Exports, Symbol
 from wheelsmith.binary.names import is_extension_module
-from wheelsmith.binary.reading import exported_symbols, exports_of, facts_of, required_symbols
+from wheelsmith.binary.reading import facts_of
 from wheelsmith.graph import Binary, Graph, Process, closure
 from wheelsmith.options.globs import matches_any
 from wheelsmith.places import Candidate

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from wheelsmith.binary.reading import facts_of
-from wheelsmith.binary.rewriting import ensure_loadable
 from wheelsmith.blob import DiskFile
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import EditOptions
@@ -47,6 +46,8 @@ def _with_files(draft: Draft, additions: list[tuple[DiskFile, str]], run: Run) -
         if name in added:
             raise OptionError(f"`--add` gives two files for `{name}`", flags=["--add"])
         if facts := facts_of(name, file, run):
+            from wheelsmith.binary.rewriting import ensure_loadable  # 8 ms that other edits need not pay
+
             ensure_loadable(str(file.path), facts)
         added[name] = Member(file, EXECUTABLE if file.mode & EXECUTABLE else 0)
         changes.append(Change(name, WHOLE_FILE, name if name in draft.members else None, str(file.path)))

@@ -2,7 +2,6 @@
 
 from fnmatch import fnmatchcase
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from wheelsmith.errors import OptionError, did_you_mean
@@ -55,6 +54,8 @@ def _parse_setting(text: str) -> tuple[str, str]:
     if name.lower() not in core_metadata.FIELDS:
         raise OptionError(f"`{name}` is not a METADATA field", hint=did_you_mean(name.lower(), core_metadata.FIELDS))
     if name.lower() == "requires-python":
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet  # 2 ms that few runs need
+
         try:
             SpecifierSet(value)
         except InvalidSpecifier:

@@ -3,7 +3,6 @@
 from wheelsmith.binary.formats import FORMATS
 from wheelsmith.binary.model import Edit, Facts
 from wheelsmith.binary.names import folded
-from wheelsmith.binary.rewriting import edited
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import EditOptions
 from wheelsmith.options.globs import matching_members, split_pair
@@ -69,6 +68,8 @@ def _doubtful_entries(paths: dict[str, str]) -> list[str]:
 
 
 def _with_edits(draft: Draft, binaries: dict[str, Facts], edits: dict[str, Edit], run: Run) -> Draft:
+    from wheelsmith.binary.rewriting import edited  # 8 ms that other edits need not pay
+
     names = [name for name, edit in edits.items() if edit.changes(binaries[name])]
     sizes = {name: draft.members[name].blob.size for name in names}
     blobs = run.map_by_size(lambda name: edited(name, draft.members[name].blob, edits[name]), sizes)

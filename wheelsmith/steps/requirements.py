@@ -29,11 +29,15 @@ def edit_requirements(drafts: Drafts, options: WriteOptions, run: Run) -> Drafts
         if canonical(one.project) == canonical(other.project) and one.version != other.version:
             raise OptionError(f"`--pin` gives {one.project} both {one.version} and {other.version}", flags=["--pin"])
 
+    by_project: dict[str, list[_Rename]] = {}
+    for rename in renames:
+        by_project.setdefault(canonical(rename[0].project), []).append(rename)
+
     def edited(draft: Draft) -> Draft:
         metadata = _without_requirements(draft.metadata, options.drop_requires, run)
-        # The wheel's own rename comes first, so that its pins on itself follow it and no namesake.
-        own_first = sorted(renames, key=lambda rename: rename[0] != draft.original.name)
-        metadata = metadata.rewritten(requirements.FIELD, lambda line: _following(own_first, line))
+        metadata = metadata.rewritten(
+            requirements.FIELD, lambda line: _following(by_project, draft.original.name, line)
+        )
         metadata = requirements.with_requirements(metadata, options.requires)
         for pin in pins:
             if canonical(pin.project) != canonical(draft.name.project):
@@ -66,6 +70,8 @@ def _without_label(line: str, label: str | None) -> str:
 
 
 def _without_requirements(metadata: Headers, globs: tuple[str, ...], run: Run) -> Headers:
+    if not globs:
+        return metadata
     projects = set(map(requirements.project_of, metadata.values(requirements.FIELD)))
     dropped: set[str] = set()
     for glob in globs:
@@ -75,10 +81,10 @@ def _without_requirements(metadata: Headers, globs: tuple[str, ...], run: Run) -
     return metadata.without(requirements.FIELD, lambda line: requirements.project_of(line) in dropped)
 
 
-def _following(renames: list[_Rename], line: str) -> str:
+def _following(renames: dict[str, list[_Rename]], own: WheelName, line: str) -> str:
     """Give a requirement on a wheel of the set that wheel's new name and version."""
-    project = requirements.project_of(line)
-    namesakes = [(old, new) for old, new in renames if canonical(old.project) == project]
+    # The wheel's own rename comes first, so that its pins on itself follow it and no namesake.
+    namesakes = sorted(renames.get(requirements.project_of(line), ()), key=lambda rename: rename[0] != own)
     head, separator, marker = line.partition(";")
     if not namesakes or "@" in head:
         return line

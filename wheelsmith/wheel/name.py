@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 PROJECT_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 TAG = re.compile(r"[A-Za-z0-9_]+")
 BUILD_TAG = re.compile(r"[0-9][A-Za-z0-9_.]*")
+_SEPARATORS = re.compile(r"[-_.]+")
 _LONGEST_VERSION = 200
 
 
 def canonical(name: str) -> str:
-    """A project's name in the form in which names are compared."""
-    return canonicalize_name(name)
+    """A project's name in the form in which names are compared (PEP 503). `packaging.utils` takes 5 ms to import."""
+    return _SEPARATORS.sub("-", name).lower()
 
 
 def parse_version(text: str) -> Version | None:

@@ -1,10 +1,9 @@
 """Compresses members ahead of the writer, for the steps that must know their size or choose the smaller form."""
 
 from collections.abc import Collection, Mapping
-from contextlib import closing
 
 from wheelsmith.binary.reading import known_facts
-from wheelsmith.blob import CHUNK, Blob, DiskFile
+from wheelsmith.blob import Blob, DiskFile
 from wheelsmith.run import Run
 from wheelsmith.wheel.draft import Draft, Member
 from wheelsmith.wheel.writer import ensure_sources_unchanged
@@ -53,10 +52,12 @@ def _written(contents: list[tuple[Blob, Recipe]], level: int | None, run: Run) -
     if not contents:
         return []
     path = run.scratch() / "packed.zip"
-    with path.open("w+b", CHUNK // 4) as output, closing(Packer(path, output, level, {}, run)) as packer:
+    path.touch()
+    with Packer(path, level, {}, run) as packer:
         for index, (blob, recipe) in enumerate(contents):
             packer.compress(str(index), 0, dos_time(0), blob, recipe)
         packer.finish()
+        packer.wait()
     ensure_sources_unchanged(blob for blob, _ in contents)
     file = DiskFile(path)
     with file.open() as reader:

@@ -97,7 +97,15 @@ def _files(entries: list[Entry]) -> dict[str, Entry]:
     for entry in entries:
         name = entry.name
         # The cheap test spares most names the others.
-        if not name[:1].isalnum() or name[1:2] == ":" or any(map(name.__contains__, ("..", "/.", "//", "\\", "\0"))):
+        if (
+            not name[:1].isalnum()
+            or name[1:2] == ":"
+            or ".." in name
+            or "/." in name
+            or "//" in name
+            or "\\" in name
+            or "\0" in name
+        ):
             if escapes(name):
                 raise InvalidWheelError(f"the member name `{name}` leads outside the wheel")
             name = as_meant(name)

@@ -5,6 +5,8 @@ import io
 import re
 from collections.abc import Iterable
 
+from wheelsmith.zip.digest import Digest
+
 SIGNATURES = ("RECORD.jws", "RECORD.p7s")
 _SHA256 = re.compile(r"sha256=[A-Za-z0-9_-]{43}")
 
@@ -34,11 +36,11 @@ def trusted_sha256(row: tuple[str, str] | None, size: int) -> str | None:
     return row[0][len("sha256=") :] if row and row[1] == str(size) and _SHA256.fullmatch(row[0]) else None
 
 
-def format_record(rows: Iterable[tuple[str, str, int]], own_path: str) -> bytes:
-    data = io.BytesIO()
-    text = io.TextIOWrapper(data, "utf-8", newline="")
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows((path, "sha256=" + sha256, size) for path, sha256, size in rows)
-    writer.writerow((own_path, "", ""))
-    text.flush()
-    return data.getvalue()
+def format_record(rows: Iterable[tuple[str, Digest]], own_path: str) -> bytes:
+    """No path may have a line break. The csv module would take four times as long."""
+    lines = [f"{_quoted(path)},sha256={sha256},{size}\n" for path, (size, _, sha256) in rows]
+    return "".join([*lines, f"{_quoted(own_path)},,\n"]).encode()
+
+
+def _quoted(path: str) -> str:
+    return '"' + path.replace('"', '""') + '"' if "," in path or '"' in path else path

@@ -1,14 +1,18 @@
 """Requires-Dist lines, edited one at a time."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Sequence
 from itertools import product
-
-from packaging.requirements import InvalidRequirement, Requirement
+from typing import TYPE_CHECKING
 
 from wheelsmith.errors import OptionError
 from wheelsmith.wheel.headers import Headers
 from wheelsmith.wheel.name import PROJECT_NAME, canonical
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 FIELD = "Requires-Dist"
 _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']*)["']|["']([^"']*)["']\s*==\s*extra""")
@@ -36,6 +40,8 @@ def extras_gating(line: str) -> frozenset[str]:
 
 def parse(line: str) -> Requirement | None:
     """Parse a requirement, or return None if it is not valid."""
+    from packaging.requirements import InvalidRequirement, Requirement  # 6 ms that a plain `retag` need not pay
+
     try:
         # Python refuses to read a number of thousands of digits, and would do so only when versions are compared.
         return None if re.search(r"[0-9]{200}", line) else Requirement(line)

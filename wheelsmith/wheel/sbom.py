@@ -122,13 +122,13 @@ def _strings(node: Any, old: WheelName, new: WheelName) -> Iterator[tuple[str, s
         for item in node:
             yield from _strings(item, old, new)
     elif isinstance(node, str):
-        yield node, new.filename if node == old.filename else _follow_purl(node, old, new)
+        yield node, new.filename if node.endswith(".whl") and node == old.filename else _follow_purl(node, old, new)
 
 
 def _identity_changes(component: dict[str, Any], old: WheelName, new: WheelName) -> dict[str, str]:
     """The new name and version for a component, if it is the wheel itself."""
     # A crate or a system package may share the wheel's name and version.
-    if canonical(str(component.get("name"))) != canonical(old.project):
+    if "name" not in component or canonical(str(component["name"])) != canonical(old.project):
         return {}
     if not str(component.get("purl", "pkg:pypi/")).startswith("pkg:pypi/"):
         return {}

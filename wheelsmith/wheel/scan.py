@@ -1,6 +1,7 @@
 """The one pass over an input's members, which verifies their hashes and reads the facts of its binaries."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from io import BufferedReader
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from wheelsmith.wheel.reader import Wheel, read_text
 from wheelsmith.wheel.record import SIGNATURES, Record, parse_record, trusted_sha256
 from wheelsmith.zip.digest import Digest, digest_of, hash_of, sha256_of
 from wheelsmith.zip.entry import SMALL, Entry
+from wheelsmith.zip.splice import find_cuts
 
 # Below this size the interpreter's work outweighs zlib's, and two threads only fight over the GIL.
 _TINY = 16 * limits.KIB
@@ -26,7 +28,8 @@ _STRONG_HASHES = frozenset({"sha384", "sha512", "sha3_256", "sha3_384", "sha3_51
 class Scan(NamedTuple):
     """What the pass found, by member. Without verifying, `digests` holds what RECORD claims.
 
-    Each of the `record_faults` is a member and a sentence about it.
+    Each of the `record_faults` is a member and a sentence about it. The `unhashed` members have a right CRC but no
+    digest, and stand there with the SHA-256 that RECORD claims.
     """
 
     wheel: Wheel
@@ -34,7 +37,8 @@ class Scan(NamedTuple):
     binaries: dict[str, Facts]
     gpu_code: dict[str, dict[str, int]]
     damaged: dict[str, InvalidWheelError | BinaryError]
-    record_faults: tuple[tuple[str, str], ...]
+    record_faults: tuple[tuple[str, str], ...] = ()
+    unhashed: Mapping[str, str] = {}
 
     def ensure_undamaged(self) -> None:
         if self.damaged:
@@ -42,24 +46,34 @@ class Scan(NamedTuple):
 
 
 class Scanning:
-    """The pass over one wheel, under way on the run's threads. Those of a set's wheels can run side by side."""
+    """The pass over one wheel, under way on the run's threads. Those of a set's wheels can run side by side.
 
-    def __init__(self, wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: bool = False) -> None:
-        self.wheel = wheel
-        self._scan, self._run = Scan(wheel, {}, {}, {}, {}, ()), run
+    The members in `spare` are not hashed if RECORD has a hash for them: the caller expects to edit them.
+    """
+
+    def __init__(
+        self, wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: bool = False, spare: Collection[str] = ()
+    ) -> None:
+        self.wheel, self._run = wheel, run
         self._verify, self._facts, self._gpu_code = verify, facts, gpu_code
+        claims = ((name, trusted_sha256(self._record[0].get(name), wheel.entries[name].size)) for name in spare)
+        self._scan = Scan(wheel, {}, {}, {}, {}, unhashed={name: sha256 for name, sha256 in claims if sha256})
         self._tasks = (
             [run.submit(self._scan_batch, batch) for batch in _batches(wheel.entries)] if verify or facts else []
         )
 
+    @cached_property
+    def _record(self) -> tuple[Record, bool]:
+        return _read_record(self.wheel)
+
     def _scan_batch(self, batch: list[tuple[str, Entry]]) -> None:
-        scan, run = self._scan, self._run
+        scan = self._scan
         with scan.wheel.file.handle(CHUNK // 8) as handle:
             for name, entry in batch:
                 try:
-                    digest, binary = _scan_member(name, entry, handle, run, verify=self._verify, facts=self._facts)
+                    digest, binary = self._scan_member(name, entry, handle)
                     if binary and self._gpu_code:
-                        scan.gpu_code[name] = gpu_code_of(name, entry, run)
+                        scan.gpu_code[name] = gpu_code_of(name, entry, self._run)
                 except (InvalidWheelError, BinaryError) as error:
                     scan.damaged[name] = error
                     continue
@@ -68,18 +82,44 @@ class Scanning:
                 if binary:
                     scan.binaries[name] = binary
 
+    def _scan_member(self, name: str, entry: Entry, handle: BufferedReader) -> tuple[Digest | None, Facts | None]:
+        run, verify, facts = self._run, self._verify, self._facts
+        if not verify and not starts_like_binary(entry.peek(handle, MAGIC_SIZE)):
+            run.advance(entry.size)
+            return None, None
+        if name in self._scan.unhashed:
+            find_cuts(entry, run)
+            with entry.open() as reader:
+                return None, facts_in(name, reader) if facts else None
+        if entry.size > SMALL:
+            return scan_blob(name, entry, run, verify=verify, facts=facts)
+        data = entry.read_small(handle)
+        run.advance(entry.size)
+        digest = Digest(entry.size, entry.crc, sha256_of(data)) if verify else None
+        return digest, facts_in(name, Memory(data)) if facts and starts_like_binary(data) else None
+
+    def claimed(self) -> Scan:
+        """What RECORD says, without waiting for the pass."""
+        record, digests = self._record[0], {}
+        for name, entry in self.wheel.entries.items():
+            if sha256 := trusted_sha256(record.get(name), entry.size):
+                digests[name] = Digest(entry.size, entry.crc, sha256)
+        return Scan(self.wheel, digests, {}, {}, {})
+
     def result(self) -> Scan:
         """Wait for the end. A damaged member is noted, not raised."""
         self._run.wait_for(self._tasks)
-        scan = self._scan._replace(binaries=dict(sorted(self._scan.binaries.items())))
-        wheel, (record, is_whole) = scan.wheel, _read_record(scan)
-        if self._verify:
-            faults = [] if is_whole else [(wheel.record_path, "RECORD has a blank line, or a row without three fields")]
-            return scan._replace(record_faults=(*faults, *sorted(_record_faults(scan, record))))
-        for name, entry in wheel.entries.items():
-            if sha256 := trusted_sha256(record.get(name), entry.size):
-                scan.digests[name] = Digest(entry.size, entry.crc, sha256)
-        return scan
+        scan, record_path = (
+            self._scan._replace(binaries=dict(sorted(self._scan.binaries.items()))),
+            self.wheel.record_path,
+        )
+        if record_path in scan.damaged:
+            return scan
+        if not self._verify:
+            return scan._replace(digests=self.claimed().digests)
+        record, is_whole = self._record
+        faults = [] if is_whole else [(record_path, "RECORD has a blank line, or a row without three fields")]
+        return scan._replace(record_faults=(*faults, *sorted(_record_faults(scan, record))))
 
 
 def scan_wheel(wheel: Wheel, run: Run, *, verify: bool, facts: bool, gpu_code: bool = False) -> Scan:
@@ -109,20 +149,6 @@ def scan_blob(name: str, blob: Blob, run: Run, *, verify: bool, facts: bool) -> 
         return digest, facts_in(name, reader) if facts else None
 
 
-def _scan_member(
-    name: str, entry: Entry, handle: BufferedReader, run: Run, *, verify: bool, facts: bool
-) -> tuple[Digest | None, Facts | None]:
-    if not verify and not starts_like_binary(entry.peek(handle, MAGIC_SIZE)):
-        run.advance(entry.size)
-        return None, None
-    if entry.size > SMALL:
-        return scan_blob(name, entry, run, verify=verify, facts=facts)
-    data = entry.read_small(handle)
-    run.advance(entry.size)
-    digest = Digest(entry.size, entry.crc, sha256_of(data)) if verify else None
-    return digest, facts_in(name, Memory(data)) if facts and starts_like_binary(data) else None
-
-
 def _batches(entries: dict[str, Entry]) -> list[list[tuple[str, Entry]]]:
     """Share the members out as work for one thread each, the longest first. The tiny ones all go to one."""
     tiny: list[tuple[str, Entry]] = []
@@ -142,9 +168,9 @@ def _batches(entries: dict[str, Entry]) -> list[list[tuple[str, Entry]]]:
     return [*batches[:2], tiny, *batches[2:]]
 
 
-def _read_record(scan: Scan) -> tuple[Record, bool]:
-    path, entries = scan.wheel.record_path, scan.wheel.entries
-    if path not in entries or path in scan.damaged:
+def _read_record(wheel: Wheel) -> tuple[Record, bool]:
+    path, entries = wheel.record_path, wheel.entries
+    if path not in entries:
         return {}, True
     record, is_whole = parse_record(read_text(path, entries[path], limits.RECORD_BYTES))
     for name in record.keys() - entries.keys():
@@ -158,7 +184,6 @@ def _record_faults(scan: Scan, record: Record) -> Iterator[tuple[str, str]]:
     wheel = scan.wheel
     if wheel.record_path not in wheel.entries:
         yield wheel.record_path, "RECORD is missing"
-    if wheel.record_path not in scan.digests:
         return
     unlisted = {wheel.record_path, *(f"{wheel.dist_info}/{name}" for name in SIGNATURES)}
     for name, (size, _, sha256) in scan.digests.items():
@@ -170,10 +195,14 @@ def _record_faults(scan: Scan, record: Record) -> Iterator[tuple[str, str]]:
         elif row[1] not in ("", str(size)):
             yield name, f"RECORD has a wrong size for `{name}`"
         elif not _has_hash(wheel.entries[name], row[0], sha256):
-            yield name, f"RECORD has a wrong hash for `{name}`"
+            yield name, wrong_hash(name)
     for name in record.keys() - wheel.entries.keys():
         if not name.endswith("/"):
             yield name, f"RECORD lists `{name}`, which the wheel does not hold"
+
+
+def wrong_hash(name: str) -> str:
+    return f"RECORD has a wrong hash for `{name}`"
 
 
 def _has_hash(entry: Entry, claimed: str, sha256: str) -> bool:

@@ -56,8 +56,9 @@ class Staging:
             raise
         for backup in displaced.values():
             backup.unlink(missing_ok=True)
+        outputs = set(map(file_id, self._staged))
         for path in inputs:
-            if not any(same_file(path, output) for output in self._staged):
+            if file_id(path) not in outputs:
                 path.unlink(missing_ok=True)
 
     def _roll_back(self, displaced: dict[Path, Path]) -> None:
@@ -78,5 +79,9 @@ def _keep_aside(path: Path, backup: Path) -> None:
             path.replace(backup)
 
 
-def same_file(a: Path, b: Path) -> bool:
-    return a.exists() and b.exists() and a.samefile(b)
+def file_id(path: Path) -> tuple[int, int] | None:
+    """What all the names of one file have in common; None if there is no file."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_dev, status.st_ino

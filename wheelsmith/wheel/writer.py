@@ -1,17 +1,18 @@
 """Turns sealed drafts into wheel files. It decides nothing."""
 
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from wheelsmith.blob import CHUNK, Blob, DiskFile, Edited, Memory
+from wheelsmith.blob import Blob, DiskFile, Edited, Memory
 from wheelsmith.run import Run
 from wheelsmith.wheel.draft import Draft, Member
 from wheelsmith.wheel.record import format_record
 from wheelsmith.zip.entry import SMALL, Entry
 from wheelsmith.zip.packer import Packer, Written, is_copyable
 from wheelsmith.zip.records import dos_time
-from wheelsmith.zip.splice import Fresh, Recipe, make_recipe, recipe_of
+from wheelsmith.zip.splice import Fresh, Recipe, known_pieces, make_recipe, recipe_of
 
 
 class WheelWriter:
@@ -21,38 +22,43 @@ class WheelWriter:
         self._level, self._fixed_time, self._run = level, fixed_time, run
         self._written: Written = {}
 
-    def write(self, draft: Draft, path: Path) -> None:
-        """Write the members in their order, and RECORD last. The hashes that are missing are made meanwhile."""
+    @contextmanager
+    def writing(self, draft: Draft, path: Path) -> Iterator[None]:
+        """Write a wheel into an empty file. Its long copies go on during the block, and are done at its end."""
+        with Packer(path, self._level, self._written, self._run) as packer:
+            self._pack(draft, packer)
+            yield
+            packer.wait()
+        ensure_sources_unchanged(member.blob for member in draft.members.values())
+
+    def _pack(self, draft: Draft, packer: Packer) -> None:
+        """The members in their order, and RECORD last. The hashes that are missing are made meanwhile."""
         members, run = draft.members, self._run
-        # What is small is done on this thread: the others may have a long queue.
-        unread = (member.blob for member in members.values() if _needs_recipe(member) and member.blob.size > SMALL)
-        recipes = {blob: run.submit(recipe_of, blob, run) for blob in sorted(unread, key=lambda blob: -blob.size)}
+        unread = {member.blob for member in members.values() if _needs_recipe(member)}
+        # What is small is done on this thread, as others would only fight over the GIL.
+        recipes: dict[Blob, Callable[[], Recipe]] = {}
+        for blob in sorted(unread, key=lambda blob: -blob.size):
+            recipes[blob] = partial(recipe_of, blob, run)
+            if blob.size > SMALL:
+                recipes[blob] = run.start(recipes[blob])
         new_time = self._fixed_time or members[f"{draft.dist_info}/WHEEL"].time or dos_time(0)
-        rows = []
-        with (
-            path.open("r+b", CHUNK // 4) as output,
-            closing(Packer(path, output, self._level, self._written, run)) as packer,
-        ):
-            for name, member in members.items():
-                blob, execute_bits, time, digest = member
-                time = self._fixed_time or time or new_time
-                recipe = None
-                if blob in recipes:
-                    recipe = recipes[blob].result()
-                elif _needs_recipe(member):
-                    recipe = recipe_of(blob, run)
-                digest = recipe.digest if recipe else digest
+        for name, (blob, execute_bits, time, digest) in members.items():
+            time = self._fixed_time or time or new_time
+            if is_copyable(blob):
+                packer.copy(name, execute_bits, time, blob)
+            elif pieces := known_pieces(blob):
+                packer.compress_unhashed(name, execute_bits, time, blob, pieces, recipes[blob])
+                packer.flush()
+            elif blob in recipes:
+                packer.compress(name, execute_bits, time, blob, recipes[blob]())
+            else:
                 assert digest
-                if is_copyable(blob):
-                    packer.copy(name, execute_bits, time, blob)
-                else:
-                    packer.compress(name, execute_bits, time, blob, recipe or Recipe(digest, (Fresh(0, blob.size),)))
-                rows.append((name, digest.sha256, digest.size))
-            record_path = f"{draft.dist_info}/RECORD"
-            record = Memory(format_record(rows, record_path))
-            packer.compress(record_path, 0, new_time, record, make_recipe(record, run))
-            packer.finish()
-        ensure_sources_unchanged(member.blob for member in members.values())
+                packer.compress(name, execute_bits, time, blob, Recipe(digest, (Fresh(0, blob.size),)))
+        rows = ((name, member.digest or recipes[member.blob]().digest) for name, member in members.items())
+        record_path = f"{draft.dist_info}/RECORD"
+        record = Memory(format_record(rows, record_path))
+        packer.compress(record_path, 0, new_time, record, make_recipe(record, run))
+        packer.finish()
 
 
 def ensure_sources_unchanged(blobs: Iterable[Blob]) -> None:

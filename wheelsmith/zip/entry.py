@@ -27,11 +27,12 @@ class Entry(Blob):
     """A file in a zip archive, as a blob of its unpacked content.
 
     `is_verified` says that its CRC was right. The `checkpoints` are what reads have left for later ones to resume from.
+    `cuts`, once they are all found, maps each offset where a splice can start or end to the compressed offset.
     """
 
     __slots__ = (
-        "checkpoints", "crc", "file", "header_offset", "is_verified", "method", "mode", "name", "packed_size", "size",
-        "time",
+        "checkpoints", "crc", "cuts", "file", "header_offset", "is_verified", "method", "mode", "name", "packed_size",
+        "size", "time",
     )  # fmt: skip
 
     def __init__(
@@ -41,6 +42,7 @@ class Entry(Blob):
         self.file, self.name, self.method, self.time, self.crc = file, name, method, time, crc
         self.packed_size, self.size, self.mode, self.header_offset = packed_size, size, mode, header_offset
         self.checkpoints: tuple[Inflater, ...] = ()
+        self.cuts: dict[int, int] | None = None
         self.is_verified = False
 
     def damaged(self, why: object) -> InvalidWheelError:
@@ -93,6 +95,9 @@ class Entry(Blob):
 
     def inflate_chunk(self, inflater: Inflater, packed: Reader, on_block_end: OnBlockEnd | None = None) -> bytes:
         """The next chunk. Room for a byte more than is declared shows a stream that is too long."""
+        known, spacing = self.checkpoints, max(_CHECKPOINT_SPACING, self.size // _MOST_CHECKPOINTS)
+        if inflater.offset >= (known[-1].offset if known else 0) + spacing:
+            self.checkpoints = (*known, inflater.copy())
         try:
             return inflater.read(packed, min(CHUNK, self.size + 1 - inflater.offset), on_block_end)
         except zlib_ng.error as error:
@@ -143,14 +148,9 @@ class _Unpacker(Reader):
         self._stream = self._inflate(checkpoint) if self._entry.method == DEFLATED else self._unpack_other()
 
     def _inflate(self, start: Inflater | None) -> Iterator[bytes]:
-        entry = self._entry
         inflater = start.copy() if start else new_inflater()
-        spacing = max(_CHECKPOINT_SPACING, entry.size // _MOST_CHECKPOINTS)
         while not inflater.is_finished:
-            known = entry.checkpoints
-            if inflater.offset >= (known[-1].offset if known else 0) + spacing:
-                entry.checkpoints = (*known, inflater.copy())
-            yield entry.inflate_chunk(inflater, self._packed)
+            yield self._entry.inflate_chunk(inflater, self._packed)
 
     def _unpack_other(self) -> Iterator[bytes]:
         unpacker: bz2.BZ2Decompressor | lzma.LZMADecompressor

@@ -1,4 +1,4 @@
-"""Inflates an entry again for a splice: on several threads, from the checkpoints that the first pass left."""
+"""Inflates an entry for a splice: on several threads, if an earlier pass has left checkpoints."""
 
 import threading
 from collections import deque
@@ -21,7 +21,7 @@ _STRETCHES_AHEAD_IN_RUN = 6
 
 
 class Chunk(NamedTuple):
-    """Some content, and the cuts in it: the block ends that fall on a byte."""
+    """Some content, and the cuts in it unless the entry has them: the block ends that fall on a byte."""
 
     data: bytes
     cuts: list[BlockEnd]
@@ -82,6 +82,6 @@ def _inflated(entry: Entry, start: Inflater, end: int) -> Generator[Chunk, None,
 
     with entry.open_packed() as packed:
         while inflater.offset < end and not inflater.is_finished:
-            data = entry.inflate_chunk(inflater, packed, note)
+            data = entry.inflate_chunk(inflater, packed, None if entry.cuts else note)
             yield Chunk(data, list(cuts.values()))
             cuts.clear()

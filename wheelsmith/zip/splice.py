@@ -39,16 +39,35 @@ class Fresh(NamedTuple):
     end: int
 
 
+Pieces = tuple[Kept | Fresh, ...]
+
+
 class Recipe(NamedTuple):
     """A blob's digest, and the pieces that its compressed form is put together from."""
 
     digest: Digest
-    pieces: tuple[Kept | Fresh, ...]
+    pieces: Pieces
 
 
 def recipe_of(blob: Blob, run: Run) -> Recipe:
     """The blob's recipe, made once in a run: the SBOM needs its digest, and the writer its pieces."""
     return run.once((Recipe, blob), lambda: make_recipe(blob, run))
+
+
+def find_cuts(entry: Entry, run: Run) -> None:
+    """A first pass over an entry that is to be edited. It checks the CRC, and leaves the `cuts`."""
+    with closing(_Pass(entry, run)) as forward:
+        for data in forward.read_to(entry.size):
+            run.advance(len(data))
+        forward.finish()
+    entry.cuts = forward.cuts if entry.method == DEFLATED else None
+
+
+def known_pieces(blob: Blob) -> Pieces | None:
+    """The pieces of a blob's recipe, if they can be told without reading it."""
+    if isinstance(blob, Edited) and isinstance(blob.original, Entry) and blob.original.cuts:
+        return tuple(_pieces(blob, blob.original, blob.original.cuts))
+    return None
 
 
 def make_recipe(blob: Blob, run: Run) -> Recipe:
@@ -62,7 +81,7 @@ def make_recipe(blob: Blob, run: Run) -> Recipe:
         digest = digest_of(_content(edited, entry, forward), blob.size, run)
     if entry.method != DEFLATED:
         return Recipe(digest, (Fresh(0, blob.size),))
-    return Recipe(digest, tuple(_pieces(edited, entry, forward.cuts)))
+    return Recipe(digest, tuple(_pieces(edited, entry, entry.cuts or forward.cuts)))
 
 
 class _Pass:

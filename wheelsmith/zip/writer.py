@@ -11,6 +11,8 @@ from wheelsmith.zip.records import CENTRAL, END, END64, LOCAL, LOCATOR, MAX16, M
 ZIP64_BYTES = MAX32
 ZIP64_MEMBERS = MAX16
 _VERSION, _VERSION_64, _UNIX = 20, 45, 3 << 8
+_FILE_MODE = stat.S_IFREG | 0o644
+_CRC, _CRC_IN_LOCAL, _CRC_IN_CENTRAL = struct.Struct("<I"), 14, 16
 
 
 class Header(NamedTuple):
@@ -22,6 +24,13 @@ class Header(NamedTuple):
     method: int
     crc: int
     size: int
+
+
+class Mark(NamedTuple):
+    """The offsets of a member's headers: in the archive, and in the central directory."""
+
+    local: int
+    central: int
 
 
 class ZipWriter:
@@ -38,6 +47,11 @@ class ZipWriter:
         self._output.write(data)
         self.offset += len(data)
 
+    def skip(self, size: int) -> int:
+        """Leave a gap for another to fill, and return its offset."""
+        self.offset = self._output.seek(self.offset + size)
+        return self.offset - size
+
     def begin(self, header: Header, packed_size: int | None = None) -> None:
         """Start a member. Without `packed_size`, `end` must follow its data."""
         self._header_offset = self.offset
@@ -51,29 +65,42 @@ class ZipWriter:
         self._output.seek(self.offset)
         return range(self._payload_offset, self.offset)
 
+    def mark(self) -> Mark:
+        """Where the headers of the next member will be."""
+        return Mark(self.offset, len(self._central))
+
+    def set_crc(self, mark: Mark, crc: int) -> None:
+        """Correct the headers of a member that has ended."""
+        _CRC.pack_into(self._central, mark.central + _CRC_IN_CENTRAL, crc)
+        self._output.seek(mark.local + _CRC_IN_LOCAL)
+        self._output.write(_CRC.pack(crc))
+        self._output.seek(self.offset)
+
     def _headers(self, header: Header, packed_size: int, complete: bool) -> bytes:
         """Return the local header; once `complete`, also add the member to the central directory."""
         text, execute_bits, time, method, crc, size = header
         name, offset = text.encode(), self._header_offset
         flags = 0 if len(name) == len(text) else zip_.UTF8_NAME
-        wide: list[int] = []
+        version, extra, central_extra = _VERSION, b"", b""
         # The header's length is fixed before compression, which can add a little to dense data.
-        if max(size + size // 64, packed_size) >= ZIP64_BYTES:
-            wide, size, packed_size = [size, packed_size], MAX32, MAX32
-        extra = _zip64_extra(wide) if wide else b""
-        if offset >= ZIP64_BYTES:
-            wide, offset = [*wide, offset], MAX32
-        version = _VERSION_64 if wide else _VERSION
-        shared = (version, flags, method, time, crc, packed_size, size, len(name))
+        is_large = size + size // 64 >= ZIP64_BYTES or packed_size >= ZIP64_BYTES
+        if is_large or offset >= ZIP64_BYTES:
+            wide = [size, packed_size] if is_large else []
+            if is_large:
+                extra, size, packed_size = _zip64_extra(wide), MAX32, MAX32
+            if offset >= ZIP64_BYTES:
+                wide, offset = [*wide, offset], MAX32
+            version, central_extra = _VERSION_64, _zip64_extra(wide)
         if complete:
-            central_extra = _zip64_extra(wide) if wide else b""
-            attributes = (stat.S_IFREG | 0o644 | execute_bits) << 16
             self._central += CENTRAL.pack(
-                zip_.CENTRAL_MAGIC, _UNIX | version, *shared, len(central_extra), 0, 0, 0, attributes, offset
-            )
-            self._central += name + central_extra
+                zip_.CENTRAL_MAGIC, _UNIX | version, version, flags, method, time, crc, packed_size, size, len(name),
+                len(central_extra), 0, 0, 0, (_FILE_MODE | execute_bits) << 16, offset,
+            ) + name + central_extra  # fmt: skip
             self._members += 1
-        return LOCAL.pack(zip_.LOCAL_MAGIC, *shared, len(extra)) + name + extra
+        local = LOCAL.pack(
+            zip_.LOCAL_MAGIC, version, flags, method, time, crc, packed_size, size, len(name), len(extra)
+        )
+        return local + name + extra
 
     def finish(self) -> None:
         count, size, offset = self._members, len(self._central), self.offset

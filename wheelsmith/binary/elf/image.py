@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from wheelsmith import limits
 from wheelsmith.binary.elf import records as elf
 from wheelsmith.binary.elf.records import Codec, Dynamic, Record, Section, Segment, Vernaux, Verneed
+from wheelsmith.binary.model import ELF_MAGIC
 from wheelsmith.blob import Reader
 from wheelsmith.errors import ElfError
 
@@ -44,7 +45,7 @@ class Image:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         ident = self.read(0, 16)
-        if ident[:4] != elf.MAGIC or ident[4] not in (1, 2) or ident[5] not in (1, 2):
+        if ident[:4] != ELF_MAGIC or ident[4] not in (1, 2) or ident[5] not in (1, 2):
             raise ElfError("it has no valid ELF header")
         self.formats = elf.formats_for(32 * ident[4], ident[5] == 1)
         self.header = self.record(self.formats.header, 0)

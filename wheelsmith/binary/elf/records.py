@@ -6,7 +6,6 @@ from operator import itemgetter
 from struct import Struct
 from typing import Generic, NamedTuple, TypeVar
 
-MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN = 2, 3
 PT_NULL, PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 0, 1, 2, 3, 4, 6
 PT_GNU_EH_FRAME, PT_GNU_STACK, PT_GNU_PROPERTY = 0x6474E550, 0x6474E551, 0x6474E553

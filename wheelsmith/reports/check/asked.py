@@ -6,7 +6,7 @@ from fnmatch import translate
 from heapq import nlargest
 from typing import NamedTuple
 
-from wheelsmith.binary.reading import defined_symbols
+from wheelsmith.binary.contents import defined_symbols
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import CheckOptions
 from wheelsmith.options.globs import matching_members, split_list, split_pair

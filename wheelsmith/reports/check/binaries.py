@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from wheelsmith.binary.contents import signature_fault
 from wheelsmith.binary.model import Fault, Platform
-from wheelsmith.binary.reading import signature_fault
 from wheelsmith.errors import some_of
 from wheelsmith.graph import Binary, Graph
 from wheelsmith.limits import KIB, MIB

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import packaging
 
+from wheelsmith import programs
 from wheelsmith.errors import ToolError
 from wheelsmith.options.commands import SmokeOptions
 from wheelsmith.options.kinds import as_path
@@ -61,7 +62,7 @@ def find_interpreter(given: str | None, run: Run) -> Interpreter:
     if path is None:
         raise ToolError(f"`--python {given}` is no program", flags=["--python"])
     library = str(Path(packaging.__file__).parent.parent)
-    status, output = run.call([path, "-I", "-c", _DESCRIBE, library], variables=_clean_variables())
+    status, output = programs.call([path, "-I", "-c", _DESCRIBE, library], run, variables=_clean_variables())
     with suppress(ValueError, IndexError):
         if status == 0:
             version, folder, tags = json.loads(output.splitlines()[-1])
@@ -93,7 +94,9 @@ class Environment:
         """Make the environment with the wheels in it. If the installer refuses, return its output."""
         uv, own_pip = shutil.which("uv"), pip.command() if self.interpreter.tags else None
         without_pip = ["--without-pip"] if uv or own_pip else []
-        status, output = self._run.call([self.interpreter.path, "-I", "-m", "venv", *without_pip, str(self.root)])
+        status, output = programs.call(
+            [self.interpreter.path, "-I", "-m", "venv", *without_pip, str(self.root)], self._run
+        )
         if status:
             raise ToolError(f"`{self.interpreter.path}` cannot make a virtual environment", *pip.last_lines(output, 3))
         arguments = [f"--find-links={place if '://' in place else as_path(place)}" for place in options.find_links]
@@ -111,7 +114,7 @@ class Environment:
                 "--disable-pip-version-check",
             ]
             variables = {}
-        status, output = self._run.call([*command, *arguments], variables=self.variables | variables)
+        status, output = programs.call([*command, *arguments], self._run, variables=self.variables | variables)
         return output if status else None
 
     def _installable(self, wheel: Wheel) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelsmith import programs
 from wheelsmith.errors import some_of
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.reports.smoke import guard, probe
@@ -79,7 +80,7 @@ class Trials:
         self, command: Sequence[str] | str, logs: Path, folder: Path | None, more: dict[str, str]
     ) -> tuple[int | None, str]:
         variables = self._environment.variables | logging_variables(logs) | more
-        return self._run.call(command, variables=variables, folder=folder, timeout=self._timeout)
+        return programs.call(command, self._run, variables=variables, folder=folder, timeout=self._timeout)
 
     def failure(self, trial: Trial, code: str, member: str | None = None) -> Iterator[Finding]:
         """The finding, if it has failed. `code` is for a plain failure."""

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from wheelsmith.binary.contents import build_id_of
 from wheelsmith.binary.names import file_name_of
-from wheelsmith.binary.reading import build_id_of, known_facts
+from wheelsmith.binary.reading import known_facts
 from wheelsmith.binary.rewriting import debug_file_of, stripped, with_debug_link
 from wheelsmith.blob import Blob
 from wheelsmith.options.commands import SizeOptions

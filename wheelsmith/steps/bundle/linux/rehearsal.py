@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from wheelsmith.binary.contents import exports_of, overridable_symbols
 from wheelsmith.binary.model import Edit, Symbol
 from wheelsmith.binary.names import file_name_of, may_be_library
-from wheelsmith.binary.reading import exports_of, overridable_symbols
 from wheelsmith.errors import MissingLibraryError, OptionError
 from wheelsmith.graph import Binary
 from wheelsmith.resolve.resolver import Resolver
