@@ -51,7 +51,8 @@ class Headers(NamedTuple):
         return (head.rstrip(b"\r\n") if self.unterminated else head) + self.body
 
     def values(self, name: str) -> list[str]:
-        return [field.value for field in self.fields if field.is_named(name)]
+        wanted = name.lower()
+        return [field.value for field in self.fields if field.name.lower() == wanted]
 
     def value(self, name: str) -> str | None:
         return next(iter(self.values(name)), None)

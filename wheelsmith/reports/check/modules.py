@@ -8,19 +8,22 @@ from wheelsmith.platforms.markers import system_of
 from wheelsmith.platforms.modules import ModuleFile, lacks_its_init, module_files, objections
 from wheelsmith.reports.check.findings import finding
 from wheelsmith.results import Finding
+from wheelsmith.run import Run
 from wheelsmith.wheel.scan import Scan
 
 
-def findings(scan: Scan) -> Iterator[Finding]:
+def findings(scan: Scan, run: Run) -> Iterator[Finding]:
     wheel, tags = scan.wheel, scan.wheel.name.tags
     requires_python = wheel.metadata.value("Requires-Python")
     for text, member in objections(
         tags, requires_python, wheel.entries, lambda name: (wheel.entries[name], scan.binaries.get(name))
     ):
         yield finding("false-python-tag", text, member)
-    for file in module_files(wheel.entries):
-        is_sought = all(map(file.fits, tags.platform)) and "any" not in tags.platform
-        if is_sought and file.member not in scan.damaged and (fault := _content_fault(file, scan)):
+    files = module_files(wheel.entries) if "any" not in tags.platform else []
+    sought = [file for file in files if all(map(file.fits, tags.platform)) and file.member not in scan.damaged]
+    sizes = {file: wheel.entries[file.member].size for file in sought}
+    for file, fault in run.map_by_size(lambda file: _content_fault(file, scan), sizes).items():
+        if fault:
             hint = "Build the wheel again from a clean folder"
             yield finding("unloadable", f"the module `{file.member}` {fault}", file.member, hint)
 

@@ -79,7 +79,7 @@ def _findings(
     parts = split.parts_among(wheel, siblings)
     whole = None if parts is None else split.joined(scan, list(map(scans.of, parts)))
     yield from archive.findings(scan)
-    yield from modules.findings(scan)
+    yield from modules.findings(scan, run)
     if options.pypi:
         from wheelsmith.reports.check import pypi  # its libraries would slow a plain check down
 

@@ -51,8 +51,8 @@ class WheelSet:
             if pair := requirements.conflict(ours, theirs):
                 message = f"it requires `{pair[0]}`, and `{other.file.path.name}` requires `{pair[1]}`"
                 yield finding("unsatisfiable", message, hint="Mend one of them with `wheelsmith retag --requires`")
-        namesakes = self._by_project[canonical(wheel.name.project)]
-        release = [other for other in namesakes if other.name.version == wheel.name.version and other is not wheel]
+        namesakes, lines = self._by_project[canonical(wheel.name.project)], _lines(wheel)
+        release = [other for other in namesakes if other.name.version == wheel.name.version and _lines(other) != lines]
         if mismatch := next(_lost_requirements(wheel, release), None) or next(_mismatches(wheel, release), None):
             yield mismatch
 
