@@ -133,7 +133,8 @@ def test_an_input_that_changes_mid_run(large, stage, how):
 
     def change(progress):
         nonlocal has_changed
-        if progress.label.startswith(stage) and progress.done and not has_changed:
+        # The writer may take the label over before a byte is read.
+        if progress.label.startswith(stage) and (progress.done or stage == "Reading") and not has_changed:
             has_changed = True
             if how == "replaced":
                 write("other", large.read_bytes()).replace(large)

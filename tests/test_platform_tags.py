@@ -40,7 +40,16 @@ def test_an_unmet_tag_names_the_file_the_symbol_and_the_chain():
     )
     assert "`host/libleaf.so` (through demo/ext.so -> libmid.so -> libleaf.so) needs `dl" in error.cause
     assert "@GLIBC_2.34` from `libc.so.6`" in error.cause
-    assert "manylinux_2_34_x86_64" in error.hint
+    assert (
+        error.hint == "Without `--plat`, the tag is manylinux_2_34_x86_64. For an older one, build on an older system"
+    )
+
+
+@pytest.mark.parametrize("plat", ["manylinux_2_28_aarch64", "musllinux_1_2_x86_64"])
+def test_an_older_system_is_not_advised_for_another_platform(plat):
+    with pytest.raises(wheelsmith.WheelsmithError) as caught:
+        wheelsmith.bundle(linked(source=MEMCPY), plat=plat)
+    assert "another processor or libc" in caught.value.hint
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 
 import wheelsmith
 from fixtures import macos, windows
-from fixtures.native import calling, library, returning
+from fixtures.native import calling, library, opening, returning
 from fixtures.wheels import make_wheel
 from tests.installs import remove_build_and_install
 from tests.support import (
@@ -160,6 +160,22 @@ def test_one_call_bundles_a_release_for_three_systems():
     assert cli("check", "--strict", "--pypi", *(result.path for result in results)).returncode == 0
     alone = [wheelsmith.bundle(wheel, mode="link", sources="host", wheel_dir="alone").path for wheel in wheels[:3]]
     assert [sorted(requirements(result)) for result in wheelsmith.bundle(alone, mode="link")] == [lines] * 3
+
+
+def test_each_wheel_must_meet_the_plat_of_its_system_and_processor():
+    need(macos.CLANG, "lld", "aarch64-linux-gnu-gcc")
+    wheels = [
+        linked(source=opening("opener", "x", "y")),
+        linked(compiler="aarch64-linux-gnu-gcc", tag="py3-none-linux_aarch64"),
+        make_wheel("dist", {"demo/ext.so": macos.macho("build/mac.so")}, tag=macos.TAG),
+    ]
+    others = ["manylinux_2_31_aarch64", "macosx_12_0_arm64"]
+    results = wheelsmith.bundle(wheels, plat=["manylinux_2_35_x86_64", *others], only_plat=True)
+    assert [result.tags[0].rpartition("-")[2] for result in results] == ["manylinux_2_35_x86_64", *others]
+    done = cli("bundle", *wheels, *(f"--plat={tag}" for tag in ("manylinux_2_28_x86_64", *others)))
+    assert (done.returncode, "manylinux_2_28_x86_64 cannot be met" in done.stderr) == (1, True)
+    for plats in (["manylinux_2_35_x86_64", "manylinux_2_34_x86_64"], ["manylinux_2_35_s390x", *others]):
+        assert_refused(wheelsmith.OptionError, "which `--plat` is meant", wheelsmith.bundle, wheels, plat=plats)
 
 
 def test_all_wheels_of_a_release_get_the_new_requirements():

@@ -202,3 +202,12 @@ def test_the_estimates_are_near_what_the_options_save(entries):
     assert {step.split()[0] for step in estimates} >= {"--gpu", "--drop-ptx"}
     (finding,) = wheelsmith.check(wheel, max_size="10KiB").findings
     assert all(f"`{step}`" in finding.hint for step in estimates)
+
+
+def test_what_could_also_be_saved_is_measured_on_the_recompressed_code(entries):
+    result = checked_shrink(wheel_with([container(entries["none"].values())] * 40), recompress_gpu=True)
+    said, true = (
+        next(saving.installed_size for saving in one.possible_savings if saving.step.startswith("--gpu"))
+        for one in (result, wheelsmith.inspect(result.path))
+    )
+    assert said == true

@@ -70,6 +70,7 @@ def test_the_wheels_of_a_call_are_installed_together_and_namesakes_apart():
     reports = wheelsmith.smoke([good, bad, core, package(tag="py3-none-win_amd64"), write("cut.whl", "PK")])
     codes = [[finding.code for finding in report.findings] for report in reports]
     assert codes == [[], ["import-failed"], [], ["wrong-python"], ["invalid-wheel"]]
+    assert reports[3].notes == ("Not checked: anything, as it was not installed",)
 
 
 @pytest.mark.parametrize(

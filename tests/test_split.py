@@ -87,6 +87,24 @@ def test_a_file_that_no_part_can_hold_is_refused():
     assert "higher limit" in error.hint
 
 
+@pytest.mark.parametrize(
+    ("names", "limit", "advice"),
+    [
+        (["liba.so.1", "libb.so.1"], "150kB", "`shrink --split NAME` moves"),
+        (["liba.so.1", "libb.so.1"], "90kB", "is over the limit by itself"),
+        (["liba.so.1", "a.abi3.so", "b.abi3.so"], "150kB", "extension modules and other binaries"),
+        (["a.abi3.so"], "102kB", "no Linux library"),
+    ],
+)
+def test_splitting_is_advised_only_where_it_can_help(names, limit, advice):
+    files = {f"demo/{name}": heavy(name, "") for name in names}
+    wheel = make_wheel("dist", files | {"demo/data": random.Random(0).randbytes(5000)})
+    assert advice in next(
+        one.hint for one in wheelsmith.check(wheel, max_size=limit).findings if one.code == "too-large"
+    )
+    assert advice in assert_refused(OptionError, "over the limit", wheelsmith.shrink, wheel, max_size=limit).hint
+
+
 def test_wheels_that_cannot_be_split_are_refused(pure):
     assert_refused(OptionError, "no Linux library", wheelsmith.shrink, pure, split="demo-libs")
     assert_refused(OptionError, "the name of demo", wheelsmith.bundle, release(), split="Demo")

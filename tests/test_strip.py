@@ -57,6 +57,7 @@ def test_the_wheels_files_and_the_copies_are_stripped_with_no_outside_program(mo
         result = checked_bundle(wheel, sources="host", strip=True)
     binaries = [data for name, data in members_of(result.path).items() if ".so" in name]
     assert [debug_names(data) for data in binaries] == [set(), set()]
+    assert wheelsmith.Change("demo/ext.so", "debug information", "as built", "stripped") in result.changes
     assert remove_build_and_install(result).call() == 42
 
 

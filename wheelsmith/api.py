@@ -77,7 +77,7 @@ def bundle(
     repack: bool | None = None,
     split: str | None = None,
     max_size: str | int | None = None,
-    plat: str | None = None,
+    plat: Texts | None = None,
     require_archs: Texts | None = None,
     only_plat: bool | None = None,
     no_update_tags: bool | None = None,

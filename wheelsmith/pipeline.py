@@ -60,8 +60,8 @@ STEPS = (
     Step(BundleOptions, bundle.bundle),
     Step(SizeOptions, shrink.shrink_binaries),
     Step(WriteOptions, retag.verify_python_tags),
+    # These two make hashes, so every step that changes a member's bytes comes before them.
     Step(WriteOptions, kept.verify_kept),
-    # The SBOM holds hashes, so every step that changes a member's bytes comes before it.
     Step(WriteOptions, sbom.update_sbom),
     Step(WriteOptions, metadata.keep_metadata_valid),
     Step(SizeOptions, shrink.repack),

@@ -35,7 +35,7 @@ _EXAMPLES = {
     "edit": ("demo.whl --add libfix.so=demo/lib/ --build 1", "demo.whl --set-rpath '*.so=$ORIGIN/lib'"),
     "inspect": ("torch.whl", "--graph demo/_C.so"),
     "check": ("--max-size 400MiB dist/*.whl", "--pypi --strict --require-gpu sm_90a demo.whl"),
-    "smoke": ("wheelhouse/*.whl", "demo.whl --run 'python -m demo.selftest'"),
+    "smoke": ("wheelhouse/*cp312*manylinux*x86_64.whl", "demo.whl --run 'python -m demo.selftest'"),
     "diff": ("dist/demo.whl wheelhouse/demo.whl",),
 }
 

@@ -188,7 +188,9 @@ class BundleOptions(BindingOptions, SizeOptions):
     ignore_missing_dependencies: bool = option(SWITCH, LIBRARIES, "Only warn of a library that is not found.")
     clear_execstack: tuple[str, ...] = option(TEXTS, LIBRARIES, "Mark these files' stack as not executable.", "GLOB")
 
-    plat: str | None = option(TEXT, PLATFORM, "The tag to meet. Default: auto.", "TAG", variable="AUDITWHEEL_PLAT")
+    plat: tuple[str, ...] = option(
+        TEXTS, PLATFORM, "The tag to meet; one for each platform. Default: auto.", "TAG", variable="AUDITWHEEL_PLAT"
+    )
     require_archs: tuple[str, ...] = option(TEXTS, PLATFORM, "The processors that a macOS wheel must be for.", "LIST")
     only_plat: bool = option(SWITCH, PLATFORM, "Use only the tag of --plat, and add no more portable one.")
     no_update_tags: bool = option(SWITCH, PLATFORM, "Leave the platform tags as they are.")

@@ -20,7 +20,6 @@ from wheelsmith.wheel.scan import Scan
 from wheelsmith.zip.estimate import packed_size
 
 GPU, DROP_PTX, RECOMPRESS_GPU, STRIP = "--gpu", "--drop-ptx", "--recompress-gpu", "--strip"
-SPLIT_ADVICE = "`shrink --split NAME` moves libraries into other wheels"
 _WORTH_SAYING = 16 * KIB
 _SAMPLES, _LARGEST_SAMPLE = 8, MIB
 

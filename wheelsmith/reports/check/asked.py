@@ -34,10 +34,12 @@ def too_large(scan: Scan, limit: int, whose_limit: str, options: CheckOptions, r
     if wheel.file.size <= limit:
         return
     # Imported here so that a wheel of the right size does not pay for them.
-    from wheelsmith.reports.savings import SPLIT_ADVICE, advice, savings_in_scan
+    from wheelsmith.reports.savings import advice, savings_in_scan
+    from wheelsmith.reports.splitting import split_advice
     from wheelsmith.vendors.stacks import chosen_stacks
 
-    hint = advice(savings_in_scan(scan, chosen_stacks(options), run)) + SPLIT_ADVICE
+    hint = advice(savings_in_scan(scan, chosen_stacks(options), run))
+    hint += split_advice({name: (wheel.entries[name], facts) for name, facts in scan.binaries.items()}, limit)
     listed = []
     for name, entry in nlargest(_MOST_NAMED, wheel.entries.items(), key=lambda item: item[1].packed_size):
         remark = ", not compressed" if entry.method == STORED else ""

@@ -24,7 +24,7 @@ CODES: dict[str, tuple[Level, str]] = {
     "false-python-tag": ("error", "Build for that Python, or give the true tags with `--python-tag` and `--abi-tag`"),
     "missing-library": (
         "error",
-        "Run `wheelsmith bundle`, or say what supplies it with `--provided-by`, `--exclude` or `--mode`",
+        "Run `wheelsmith bundle`, or say what supplies it with `--provided-by`, `--exclude` or `--mode system`",
     ),
     "missing-companion": ("error", "`wheelsmith bundle` adds what a vendor's library opens at run time"),
     "missing-data": ("error", "Bundle the library from a complete installation"),
@@ -65,7 +65,7 @@ CODES: dict[str, tuple[Level, str]] = {
     ),
 }
 SMOKE_CODES: dict[str, tuple[Level, str]] = {
-    "wrong-python": ("error", "Pass an interpreter that takes it with `--python`, on a machine of its platform"),
+    "wrong-python": ("error", "Pass only the wheels for this machine, and with `--python` a Python that takes them"),
     "install-failed": ("error", "If the requirements are on no index, pass their wheels too, or `--find-links`"),
     "import-failed": ("error", "If it is not meant to be imported by itself, pass `--skip-import`"),
     "run-failed": ("error", "Only the wheels are installed, so a tool needs `pip install` in the command"),

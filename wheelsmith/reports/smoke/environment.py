@@ -67,7 +67,7 @@ def find_interpreter(given: str | None, run: Run) -> Interpreter:
         if status == 0:
             version, folder, tags = json.loads(output.splitlines()[-1])
             return Interpreter(path, version, Path(folder).resolve(), frozenset(tags))
-    raise ToolError(f"`{path}` does not run as Python 3.8 or later", *pip.last_lines(output, 1), flags=["--python"])
+    raise ToolError(f"`{path}` does not run as Python 3.8 or later", *pip.last_lines(output, 12), flags=["--python"])
 
 
 def _clean_variables() -> dict[str, str]:

@@ -41,7 +41,7 @@ def smoke_wheels(paths: Sequence[Path], options: SmokeOptions, run: Run) -> list
                 found[path].append(finding("invalid-wheel", error.cause))
     runnable, refusals = _runnable(given, interpreter, options)
     for wheel, refusal in refusals:
-        found[wheel.file.path].append(refusal)
+        found[wheel.file.path] += [refusal, "Not checked: anything, as it was not installed"]
     by_project: dict[str, list[Wheel]] = {}
     for wheel in runnable:
         by_project.setdefault(canonical(wheel.name.project), []).append(wheel)

@@ -14,7 +14,6 @@ from wheelsmith.options.commands import BundleOptions
 from wheelsmith.options.globs import GlobUse, split_list
 from wheelsmith.places import Found, WheelPlace
 from wheelsmith.platforms.host import Host
-from wheelsmith.platforms.linux.tags import ensure_linux_tag
 from wheelsmith.platforms.markers import system_of, system_of_tag
 from wheelsmith.platforms.systems import choose_platform, has_code, misfit
 from wheelsmith.resolve.choices import Choices, read_choices
@@ -35,6 +34,7 @@ from wheelsmith.steps.bundle.include import include
 from wheelsmith.steps.bundle.job import Job, Linker
 from wheelsmith.steps.bundle.kernel_data import find_kernel_data
 from wheelsmith.steps.bundle.pins import with_framework_pinned
+from wheelsmith.steps.bundle.plats import plat_for, read_plats
 from wheelsmith.steps.bundle.provenance import with_provenance
 from wheelsmith.steps.bundle.routes import plan_routes, with_requirements
 from wheelsmith.steps.references import read_reference
@@ -51,7 +51,7 @@ class _Shared(NamedTuple):
     """What all the wheels of a set have in common. A glob in `globs` that matches nothing only gives a warning."""
 
     options: BundleOptions
-    plat: str | None
+    plats: list[str]
     gfx: list[str]
     choices: Choices
     pinned: list[Provider]
@@ -72,11 +72,7 @@ def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
         cause = f"`{split.source.name}` is one piece of a split wheel"
         raise OptionError(cause, hint="Start from the wheel that was built, and pass `--split` to `bundle`")
     options = _spelled_out(options)
-    plat = None if options.plat == "auto" else options.plat
-    if plat is not None and system_of_tag(plat) is None:
-        ensure_linux_tag(plat, "--plat")
-    if plat and not any(system_of(draft.name.tags.platform) in (None, system_of_tag(plat)) for draft in drafts):
-        raise OptionError(f"`--plat {plat}` is for another system than the wheels", flags=["--plat"])
+    plats = read_plats(options.plat, drafts)
     if options.sysroot and not options.sysroot.is_dir():
         raise OptionError(f"`--sysroot {options.sysroot}` is not a folder", flags=["--sysroot"])
     gfx, choices = (
@@ -90,7 +86,7 @@ def bundle_all(drafts: Drafts, options: BundleOptions, run: Run) -> Drafts:
     sources = Sources(
         options.sources, Host(options.sysroot, options.ldpaths, options.add_path), run, may_fetch=options.fetch
     )
-    shared = _Shared(options, plat, gfx, choices, [_as_written(one, drafts) for one in pinned], sources, GlobUse())
+    shared = _Shared(options, plats, gfx, choices, [_as_written(one, drafts) for one in pinned], sources, GlobUse())
     drafts = for_each_of_release(drafts, run, lambda draft: _bundle(draft, shared, run))
     return tuple(draft.with_warnings(shared.globs.warnings()) for draft in drafts)
 
@@ -116,9 +112,7 @@ def _as_written(provider: Provider, drafts: Drafts) -> Provider:
 
 def _bundle(draft: Draft, shared: _Shared, run: Run) -> Draft:
     options, sources, binaries = shared.options, shared.sources, draft.binaries(run)
-    # In a set for several systems, `--plat` is for the wheels of one.
-    is_meant = shared.plat and system_of(draft.name.tags.platform) in (None, system_of_tag(shared.plat))
-    plat = shared.plat if is_meant else None
+    plat = plat_for(shared.plats, draft.name.tags)
     platform = _platform(draft, binaries, plat, options)
     if platform is None:
         return draft

@@ -35,17 +35,20 @@ def shrink_all(drafts: Drafts, options: SizeOptions, run: Run) -> Drafts:
         # The code that needs the driver of CUDA 13 anyway costs nothing to recompress.
         binaries = draft.binaries(run)
         free = {name for name in surveys if is_shrink and surveys[name].lowest_driver(binaries[name]) == CUDA_13_DRIVER}
+        draft = with_only_data_for(draft, devices, stacks, run)
+        recompress: dict[str, Recompression] = dict.fromkeys(free, "if-smaller")
+        if options.recompress_gpu:
+            recompress = dict.fromkeys(surveys, "always")
+        draft = with_less_gpu_code(draft, surveys, wishes, recompress, stacks, run)
+        # Recompression changes the size of each code, so those binaries are measured as they are now.
+        blobs |= {name: draft.members[name].blob for name in recompress}
+        surveys = run.map_to_dict(lambda name: survey_of(name, blobs[name], run), blobs)
         possible = savings.possible_savings(
             {blobs[name]: survey for name, survey in surveys.items()},
             [flag for flag, value in given.items() if value],
             wishes,
             {blobs[name] for name in free},
         )
-        draft = with_only_data_for(draft, devices, stacks, run)
-        recompress: dict[str, Recompression] = dict.fromkeys(free, "if-smaller")
-        if options.recompress_gpu:
-            recompress = dict.fromkeys(surveys, "always")
-        draft = with_less_gpu_code(draft, surveys, wishes, recompress, stacks, run)
         return draft._replace(possible_savings=possible)
 
     drafts = for_each(drafts, run, shrunk)

@@ -50,8 +50,9 @@ def without_moved(draft: Draft, moved: Collection[str], names: Sequence[WheelNam
     return main.with_changes(Change(name, "moved to", None, "a part") for name in moved).with_hints(
         [
             f"Register {projects} on the index before you upload: whoever owns a name can run code for your users",
-            "If users have a release that was not split, or whose parts held other files, see docs/how-to/too-big.md "
-            "on upgrades with pip",
+            "`pip install -U` from a release that was not split, or whose parts held other files, can delete "
+            f"libraries. Tell users that `pip install --force-reinstall {draft.name.project}` brings them back, or "
+            "give the copies a new folder with `bundle --into`",
         ]
     )
 

@@ -3,14 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from wheelsmith.binary.names import is_library_name
 from wheelsmith.errors import OptionError
-from wheelsmith.graph import Binary
 from wheelsmith.options.commands import SizeOptions
 from wheelsmith.options.sizes import format_size, parse_size
-from wheelsmith.platforms.linux.libc import is_python_api
 from wheelsmith.platforms.linux.tags import parse_linux_tag
 from wheelsmith.platforms.markers import machines_of
+from wheelsmith.reports.splitting import movable_libraries
 from wheelsmith.run import Run
 from wheelsmith.steps.release import with_shared_requirements
 from wheelsmith.steps.shrink.kernel_data import data_members
@@ -66,15 +64,7 @@ def split_all(drafts: Drafts, project: str, options: SizeOptions, run: Run) -> D
 
 def _movable(draft: Draft, stacks: Stacks, run: Run) -> list[str]:
     """The libraries that know nothing of Python, and the data that they read."""
-    binaries = (Binary(name, draft.members[name].blob, facts) for name, facts in draft.binaries(run).items())
-    libraries = [
-        binary.label
-        for binary in binaries
-        if binary.facts.is_library
-        and binary.facts.system == "linux"
-        and is_library_name(binary.label)
-        and not (binary.may_be_module or any(map(is_python_api, binary.facts.imports.unversioned)))
-    ]
+    libraries = movable_libraries({name: (draft.members[name].blob, one) for name, one in draft.binaries(run).items()})
     is_for_linux = all(map(parse_linux_tag, draft.name.tags.platform))
     return sorted({*libraries, *data_members(draft, libraries, stacks, run)}) if is_for_linux else []
 
@@ -85,7 +75,7 @@ def _ensure_splittable(drafts: Drafts, with_libraries: Sequence[Draft], project:
         raise OptionError("it has been split already", hint="Start from the wheel that was built", flags=["--split"])
     if not projects:
         cause = "there is no Linux library to split off: extension modules stay in their wheel"
-        raise OptionError(cause, flags=["--split"])
+        raise OptionError(cause, hint="`wheelsmith inspect` shows what the other options would save", flags=["--split"])
     if len(projects) > 1:
         cause = f"`--split` gives one name, and both {projects[0]} and {projects[1]} have libraries"
         raise OptionError(cause, hint="Split each project in a call of its own", flags=["--split"])

@@ -9,6 +9,7 @@ from wheelsmith.binary.rewriting import debug_file_of, stripped, with_debug_link
 from wheelsmith.blob import Blob
 from wheelsmith.options.commands import SizeOptions
 from wheelsmith.platforms.systems import as_loaded_on, choose_platform
+from wheelsmith.results import Change
 from wheelsmith.run import Run
 from wheelsmith.vendors.stacks import chosen_stacks
 from wheelsmith.wheel.draft import Draft, Drafts, for_each
@@ -35,6 +36,7 @@ def strip_all(drafts: Drafts, options: SizeOptions, run: Run) -> Drafts:
         installed = sum(old[name].size - blob.size for name, blob in new.items())
         debug_files = {path: blob for _, files in results.values() for path, blob in files.items()}
         draft = draft.with_blobs(new).with_saving("debug information", packed, installed)
+        draft = draft.with_changes(Change(name, "debug information", "as built", "stripped") for name in sorted(new))
         return draft._replace(debug_files=debug_files)
 
     return for_each(drafts, run, with_binaries_stripped)

@@ -8,7 +8,8 @@ from wheelsmith.binary.reading import survey_of
 from wheelsmith.errors import OptionError
 from wheelsmith.options.commands import SizeOptions
 from wheelsmith.options.sizes import format_size
-from wheelsmith.reports.savings import SPLIT_ADVICE, advice, possible_savings
+from wheelsmith.reports.savings import advice, possible_savings
+from wheelsmith.reports.splitting import split_advice
 from wheelsmith.run import Run
 from wheelsmith.vendors.stacks import Stacks, chosen_stacks
 from wheelsmith.wheel.draft import Draft
@@ -21,7 +22,12 @@ _ASK = "The index may grant a higher limit"
 def too_large(draft: Draft, size: int, limit: int, options: SizeOptions, run: Run) -> OptionError:
     largest = nlargest(_MOST_NAMED, draft.members, key=lambda name: packed_size(draft.members[name].blob))
     listed = ", ".join(f"`{name}` ({format_size(packed_size(draft.members[name].blob))})" for name in largest)
-    split = "Only libraries that all the wheels share are split off" if options.split else SPLIT_ADVICE
+    if options.split:
+        split = "`--split` leaves extension modules, data, and the libraries that differ between the wheels of a call"
+    else:
+        split = split_advice(
+            {name: (draft.members[name].blob, one) for name, one in draft.binaries(run).items()}, limit
+        )
     return OptionError(
         f"`{draft.name.filename}` would be {format_size(size)}, over the limit of {format_size(limit)}",
         f"its largest members are {listed}",

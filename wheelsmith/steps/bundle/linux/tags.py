@@ -15,7 +15,7 @@ def with_true_tags(draft: Draft, graph: Graph, plat: str | None, options: Bundle
     judge, old = LinuxJudge(graph, check_isa=not options.disable_isa_ext_check), draft.name.tags.platform
     verdict = judge.best(old | {plat} if plat else old)
     if plat and not options.no_verify and (objection := judge.objection_to(plat)):
-        raise PlatformTagError(f"{plat} cannot be met: {objection}", hint=judge.advice(verdict))
+        raise PlatformTagError(f"{plat} cannot be met: {objection}", hint=_way_to_meet(plat, graph, judge, verdict))
     if options.no_update_tags:
         return draft
     new = _tags_for_plat(plat, verdict, options.only_plat) if plat else set(judge.true_tags(verdict))
@@ -27,6 +27,15 @@ def with_true_tags(draft: Draft, graph: Graph, plat: str | None, options: Bundle
     if verdict.way_out and not plat:
         draft = draft.with_hints([verdict.way_out])
     return draft.with_platform_tags(new).with_notes([_what_set_the_tag(plat, verdict, new)])
+
+
+def _way_to_meet(plat: str, graph: Graph, judge: LinuxJudge, verdict: Verdict) -> str:
+    if verdict.policy is None:
+        return judge.advice(verdict)
+    claim, best = parse_linux_tag(plat), f"Without `--plat`, the tag is {verdict.policy.tags[0]}"
+    if claim and (claim.architecture, claim.libc) != (graph.platform.architecture, verdict.policy.libc):
+        return f"{best}. For another processor or libc, build again"
+    return f"{best}. {verdict.way_out or 'For an older one, build on an older system'}"
 
 
 def _what_set_the_tag(plat: str | None, verdict: Verdict, tags: set[str]) -> str:
