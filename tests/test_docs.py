@@ -47,6 +47,10 @@ def make_stand_ins(monkeypatch):
     linked(cpu, cudart, name="vllm", requires=["torch"]).rename("vllm.whl")
     linked(tag="py3-none-manylinux_2_28_x86_64").rename("demo.whl")
     library("fix/libplugin.so")
+    module = library("hello.so", "", library("deps/linux/libgreet.so.1"))
+    make_wheel(
+        "built", {"hello/__init__.py": "__version__ = '1.0rc1'", "hello/ext.so": module}, name="hello", version="1.0rc1"
+    )
     make_wheel(".", name="xformers", version="0.0.36.post1", tag=PURE_TAG, filename="xformers.whl")
     private = "Metadata-Version: 2.1\nName: torch\nVersion: 2.9.0+cu130\nClassifier: Private :: Do Not Upload\n"
     make_wheel("dist", name="torch", version="2.9.0+cu130", tag=PURE_TAG, metadata=private)
