@@ -1,7 +1,10 @@
 """Steps compose: each sees the bytes that the one before has left, and their edits are written as one."""
 
 import dataclasses
+import functools
 import random
+import threading
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -121,3 +124,16 @@ def test_a_library_that_is_not_hashed_still_has_its_crc_checked():
         crc = archive.getinfo("demo/ext.so").CRC.to_bytes(4, "little")
     wheel.write_bytes(wheel.read_bytes().replace(crc, bytes(4)))
     assert_refused(InvalidWheelError, "CRC", edit, wheel, set_rpath="*.so=$ORIGIN", dry_run=True)
+
+
+def test_a_task_that_its_caller_does_is_done_once_and_not_kept_in_the_queue():
+    busy, calls = threading.Event(), []
+    with Run(2) as this_run:
+        for _ in range(2):
+            this_run.submit(busy.wait)
+        task = functools.partial(calls.append, "done")
+        held, result = weakref.ref(task), this_run.start(task)
+        del task
+        outcome = result(), result(), held()
+        busy.set()
+    assert (outcome, calls) == ((None, None, None), ["done"])

@@ -1,6 +1,7 @@
 """Deflate: joined chunks and spliced streams must inflate to the intended bytes."""
 
 import random
+import sys
 import zipfile
 import zlib
 from pathlib import Path
@@ -71,7 +72,6 @@ def spliced(blob):
         recipe = make_recipe(blob, workers)
         packer.compress("x", 0, DOS_EPOCH, blob, recipe)
         packer.finish()
-        packer.wait()
     with zipfile.ZipFile("out.zip") as archive:
         return archive.read("x"), recipe
 
@@ -232,3 +232,13 @@ def test_a_compressed_member_reads_at_any_offset(monkeypatch, finds_blocks, read
     with member_with(data, COMPRESSORS["zlib-1"]).open() as reader:
         for offset, size in reads:
             assert reader.read(offset, size) == data[offset : offset + size]
+
+
+def test_an_inflater_is_freed_with_no_python_code_in_which_ctrl_c_could_be_lost():
+    inflater, events = inflate.new_inflater(), []
+    stream = inflater._stream
+    assert stream.state
+    sys.setprofile(lambda _frame, event, _argument: events.append(event))
+    del inflater
+    sys.setprofile(None)
+    assert (stream.state, "call" in events) == (None, False)

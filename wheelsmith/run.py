@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -53,8 +54,14 @@ class Run:
 
     def start(self, task: Callable[[], Value]) -> Callable[[], Value]:
         """Queue a task, and return what waits for its result. If the threads are still busy by then, that does it."""
-        future = self._pool.submit(task)
-        return lambda: task() if self.jobs > 1 and future.cancel() else future.result()
+        # Whoever does the task takes it out of here, or the queue would keep all that it holds.
+        untaken = [task]
+
+        def do() -> Value:
+            return untaken.pop()()
+
+        future = self._pool.submit(do)
+        return cache(lambda: do() if self.jobs > 1 and future.cancel() else future.result())
 
     def map(self, task: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
         """Run a task for each item on all threads. The first failure is raised without waiting for the rest."""

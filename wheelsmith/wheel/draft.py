@@ -53,7 +53,7 @@ class Draft(NamedTuple):
     `dist_info` and `data_dirs` keep the names that users saw in the input until the draft is sealed.
 
     `source` is the input that the draft is reported under. `as_opened` is the draft before any step, or None for one
-    that a step has made from nothing. `parts` are the wheels that its libraries have moved into. `unhashed` has
+    that a step has made from nothing. `parts` are the wheels that its libraries have moved into. `spared` has
     RECORD's SHA-256 for each member of the input that is hashed only if no step replaces it.
     """
 
@@ -65,7 +65,7 @@ class Draft(NamedTuple):
     dist_info: str
     data_dirs: tuple[str, ...] = ()
     as_opened: "Draft | None" = None
-    unhashed: Mapping[Blob, str] = {}
+    spared: Mapping[Blob, str] = {}
 
     copies: tuple[Copy, ...] = ()
     parts: tuple[WheelName, ...] = ()
@@ -170,8 +170,8 @@ def draft_of(scan: Scan) -> Draft:
         if members.pop(f"{wheel.dist_info}/{signature}", None):
             warnings.append(f"`{signature}` is dropped: a rewritten wheel voids its signature")
     draft = Draft(wheel.file.path, wheel.name, metadata, wheel_file, members, wheel.dist_info, wheel.data_dirs)
-    unhashed: dict[Blob, str] = {wheel.entries[name]: sha256 for name, sha256 in scan.unhashed.items()}
-    return draft._replace(as_opened=draft, unhashed=unhashed).with_warnings(warnings)
+    spared: dict[Blob, str] = {wheel.entries[name]: sha256 for name, sha256 in scan.spared.items()}
+    return draft._replace(as_opened=draft, spared=spared).with_warnings(warnings)
 
 
 def failing_on(source: Path, run: Run) -> AbstractContextManager[None]:

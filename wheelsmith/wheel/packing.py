@@ -57,7 +57,6 @@ def _written(contents: list[tuple[Blob, Recipe]], level: int | None, run: Run) -
         for index, (blob, recipe) in enumerate(contents):
             packer.compress(str(index), 0, dos_time(0), blob, recipe)
         packer.finish()
-        packer.wait()
     ensure_sources_unchanged(blob for blob, _ in contents)
     file = DiskFile(path)
     with file.open() as reader:

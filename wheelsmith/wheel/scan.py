@@ -28,7 +28,7 @@ _STRONG_HASHES = frozenset({"sha384", "sha512", "sha3_256", "sha3_384", "sha3_51
 class Scan(NamedTuple):
     """What the pass found, by member. Without verifying, `digests` holds what RECORD claims.
 
-    Each of the `record_faults` is a member and a sentence about it. The `unhashed` members have a right CRC but no
+    Each of the `record_faults` is a member and a sentence about it. The `spared` members have a right CRC but no
     digest, and stand there with the SHA-256 that RECORD claims.
     """
 
@@ -38,7 +38,7 @@ class Scan(NamedTuple):
     gpu_code: dict[str, dict[str, int]]
     damaged: dict[str, InvalidWheelError | BinaryError]
     record_faults: tuple[tuple[str, str], ...] = ()
-    unhashed: Mapping[str, str] = {}
+    spared: Mapping[str, str] = {}
 
     def ensure_undamaged(self) -> None:
         if self.damaged:
@@ -57,7 +57,7 @@ class Scanning:
         self.wheel, self._run = wheel, run
         self._verify, self._facts, self._gpu_code = verify, facts, gpu_code
         claims = ((name, trusted_sha256(self._record[0].get(name), wheel.entries[name].size)) for name in spare)
-        self._scan = Scan(wheel, {}, {}, {}, {}, unhashed={name: sha256 for name, sha256 in claims if sha256})
+        self._scan = Scan(wheel, {}, {}, {}, {}, spared={name: sha256 for name, sha256 in claims if sha256})
         self._tasks = (
             [run.submit(self._scan_batch, batch) for batch in _batches(wheel.entries)] if verify or facts else []
         )
@@ -87,7 +87,7 @@ class Scanning:
         if not verify and not starts_like_binary(entry.peek(handle, MAGIC_SIZE)):
             run.advance(entry.size)
             return None, None
-        if name in self._scan.unhashed:
+        if name in self._scan.spared:
             find_cuts(entry, run)
             with entry.open() as reader:
                 return None, facts_in(name, reader) if facts else None

@@ -28,7 +28,6 @@ class WheelWriter:
         with Packer(path, self._level, self._written, self._run) as packer:
             self._pack(draft, packer)
             yield
-            packer.wait()
         ensure_sources_unchanged(member.blob for member in draft.members.values())
 
     def _pack(self, draft: Draft, packer: Packer) -> None:
@@ -47,7 +46,7 @@ class WheelWriter:
             if is_copyable(blob):
                 packer.copy(name, execute_bits, time, blob)
             elif pieces := known_pieces(blob):
-                packer.compress_unhashed(name, execute_bits, time, blob, pieces, recipes[blob])
+                packer.compress_while_hashing(name, execute_bits, time, blob, pieces, recipes[blob])
                 packer.flush()
             elif blob in recipes:
                 packer.compress(name, execute_bits, time, blob, recipes[blob]())

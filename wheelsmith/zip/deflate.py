@@ -51,4 +51,4 @@ def _reopen(finished: bytes, size: int) -> bytes:
     opened[final_start // 8] &= ~(1 << final_start % 8)
     if len(opened) * 8 - final_end < _BLOCK_HEADER_BITS:
         opened.append(0)
-    return bytes(opened + _EMPTY_STORED_BLOCK)
+    return b"".join((opened, _EMPTY_STORED_BLOCK))

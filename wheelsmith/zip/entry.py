@@ -2,6 +2,7 @@
 
 import bz2
 import lzma
+import threading
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ SMALL = 256 * KIB
 _REMEMBERED_BYTES = 6 * MIB
 _CHECKPOINT_SPACING = 6 * MIB
 _MOST_CHECKPOINTS = 48
+_ADDING_CHECKPOINT = threading.Lock()
 
 
 class Entry(Blob):
@@ -94,10 +96,11 @@ class Entry(Blob):
         return self.open_packed() if self.method == STORED else _Unpacker(self, self.open_packed())
 
     def inflate_chunk(self, inflater: Inflater, packed: Reader, on_block_end: OnBlockEnd | None = None) -> bytes:
-        """The next chunk. Room for a byte more than is declared shows a stream that is too long."""
-        known, spacing = self.checkpoints, max(_CHECKPOINT_SPACING, self.size // _MOST_CHECKPOINTS)
-        if inflater.offset >= (known[-1].offset if known else 0) + spacing:
-            self.checkpoints = (*known, inflater.copy())
+        """The next chunk, after a checkpoint if one is due. Room for one byte too many shows an overlong stream."""
+        spacing = max(_CHECKPOINT_SPACING, self.size // _MOST_CHECKPOINTS)
+        with _ADDING_CHECKPOINT:
+            if inflater.offset >= (self.checkpoints[-1].offset if self.checkpoints else 0) + spacing:
+                self.checkpoints += (inflater.copy(),)
         try:
             return inflater.read(packed, min(CHUNK, self.size + 1 - inflater.offset), on_block_end)
         except zlib_ng.error as error:
@@ -189,6 +192,9 @@ class _Unpacker(Reader):
         # Whole reads skip the copy into even chunks, and go on to the stream's own end to see that it is there.
         self._restart(None)
         while (data := self._advance()) is not None:
+            # Only the end is worth remembering, for the tables that are read next.
+            if self.size - self._offset > _REMEMBERED_BYTES:
+                self._recent.clear()
             yield data
 
     def read(self, offset: int, size: int) -> bytes:

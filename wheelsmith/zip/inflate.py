@@ -8,6 +8,8 @@ import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from ctypes import c_char_p, c_int32, c_size_t, c_uint32, c_ulong, c_void_p
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from zlib_ng import zlib_ng
@@ -72,7 +74,7 @@ class _Native(Inflater):
     def __init__(self, original: "_Native | None") -> None:
         self._stream = _Stream()
         self._pointer = ctypes.byref(self._stream)
-        self._end = _library.zng_inflateEnd
+        self._free = partial(_library.zng_inflateEnd, self._pointer)
         if original is None:
             status = _library.zng_inflateInit2(self._pointer, _RAW)
         else:
@@ -83,8 +85,8 @@ class _Native(Inflater):
         # The original's input is its own.
         self._stream.avail_in = 0
 
-    def __del__(self) -> None:
-        self._end(self._pointer)
+    # A Ctrl-C that comes while a finalizer runs Python code is lost, so this one runs none.
+    __del__ = property(attrgetter("_free"))
 
     def copy(self) -> Inflater:
         return _Native(self)
@@ -109,9 +111,11 @@ class _Native(Inflater):
                 bit = self.packed_offset * 8 - (stream.data_type & _UNUSED_BITS)
                 on_block_end(BlockEnd(bit, self.offset, bool(stream.data_type & _IN_FINAL_BLOCK)))
             elif not stream.avail_out and (stream.avail_in or not offered):
-                # Only the lack of room stops it, so all the blocks that end here have been told.
+                # The output is full, and it was not for lack of input that zlib-ng stopped. So it has passed every
+                # block that ends here, and a copy made now will tell none of them again.
                 break
             elif not (offered or self.is_finished):
+                # There is room for more, and no input is left.
                 raise zlib_ng.error(_ENDS_EARLY)
         return output[: self.offset - start]
 

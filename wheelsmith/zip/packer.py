@@ -1,9 +1,11 @@
 """Feeds members to a ZipWriter in order, while the chunks ahead are compressed on all cores."""
 
+import math
+import os
 from collections import deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from io import BufferedReader
 from pathlib import Path
@@ -18,11 +20,12 @@ from wheelsmith.zip.records import DEFLATED, STORED
 from wheelsmith.zip.splice import Kept, Pieces, Recipe
 from wheelsmith.zip.writer import Header, Mark, ZipWriter
 
-_MOST_CHUNKS_AHEAD = 48
+_MOST_CHUNKS_AHEAD = 32
 _WORTH_SHARING = CHUNK // 16
 _WORTH_A_THREAD = CHUNK // 64
 _BUFFER = CHUNK // 4
-_LONG_COPY = 8 * CHUNK
+# NTFS writes zeros into a gap before it writes beyond it, so none is left there.
+_LONG_COPY = math.inf if os.name == "nt" else 8 * CHUNK
 
 
 class Payload(NamedTuple):
@@ -43,7 +46,7 @@ def is_copyable(blob: Blob) -> TypeGuard[Entry]:
 
 
 class Packer:
-    """Writes the members of one archive, into an empty file. It is whole after `finish` and `wait`.
+    """Writes the members of one archive, into an empty file. It is whole after `finish` and the `with` block.
 
     Writes wait in a queue, so that their order never depends on the threads.
     """
@@ -63,10 +66,10 @@ class Packer:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._copier.close()
-        self._open.close()
-        self._output.close()
+    def __exit__(self, error_type: object, *_: object) -> None:
+        with self._output, self._open, closing(self._copier):
+            if error_type is None:
+                self._copier.wait()
 
     def copy(self, name: str, execute_bits: int, time: int, entry: Entry) -> None:
         """Add a member with the compressed bytes that it has."""
@@ -86,7 +89,7 @@ class Packer:
             self._queue_pieces(blob, recipe.pieces)
         self._writes.append(partial(self._end, header, recipe))
 
-    def compress_unhashed(
+    def compress_while_hashing(
         self, name: str, execute_bits: int, time: int, blob: Blob, pieces: Pieces, recipe: Callable[[], Recipe]
     ) -> None:
         """Add a member whose recipe is still being made, but whose pieces are known. `finish` fills in its CRC."""
@@ -107,9 +110,6 @@ class Packer:
             self._zip.set_crc(mark, recipe().digest.crc)
         self._zip.finish()
         self._output.flush()
-
-    def wait(self) -> None:
-        self._copier.wait()
 
     def _method(self, pieces: Pieces) -> int:
         return STORED if self._level == 0 and not any(isinstance(piece, Kept) for piece in pieces) else DEFLATED

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,9 +16,10 @@ from wheelsmith.zip.inflate import BlockEnd, Inflater, new_inflater
 # One cut in this many bytes is enough, and a stream of tiny blocks would fill memory with them.
 _CUT_SPACING = 4 * KIB
 # What is inflated ahead waits in memory: so many chunks of a stretch, and so many stretches of an entry and of a run.
+# Three threads inflate as fast as one hashes.
 _CHUNKS_AHEAD = 10
-_STRETCHES_AHEAD = 3
-_STRETCHES_AHEAD_IN_RUN = 6
+_STRETCHES_AHEAD = 2
+_STRETCHES_AHEAD_IN_RUN = 4
 
 
 class Chunk(NamedTuple):
@@ -68,7 +70,9 @@ class _Stretch:
             if not self._ahead.cancel():
                 self._ahead.exception()  # waits for the thread
             self._room.release()
-        self._chunks.close()
+        # A thread still runs it if Ctrl-C came in the middle of `offer`.
+        with suppress(ValueError):
+            self._chunks.close()
 
 
 def _inflated(entry: Entry, start: Inflater, end: int) -> Generator[Chunk, None, None]:
@@ -82,6 +86,6 @@ def _inflated(entry: Entry, start: Inflater, end: int) -> Generator[Chunk, None,
 
     with entry.open_packed() as packed:
         while inflater.offset < end and not inflater.is_finished:
-            data = entry.inflate_chunk(inflater, packed, None if entry.cuts else note)
+            data = entry.inflate_chunk(inflater, packed, note if entry.cuts is None else None)
             yield Chunk(data, list(cuts.values()))
             cuts.clear()

@@ -65,7 +65,7 @@ def find_cuts(entry: Entry, run: Run) -> None:
 
 def known_pieces(blob: Blob) -> Pieces | None:
     """The pieces of a blob's recipe, if they can be told without reading it."""
-    if isinstance(blob, Edited) and isinstance(blob.original, Entry) and blob.original.cuts:
+    if isinstance(blob, Edited) and isinstance(blob.original, Entry) and blob.original.cuts is not None:
         return tuple(_pieces(blob, blob.original, blob.original.cuts))
     return None
 
@@ -81,7 +81,7 @@ def make_recipe(blob: Blob, run: Run) -> Recipe:
         digest = digest_of(_content(edited, entry, forward), blob.size, run)
     if entry.method != DEFLATED:
         return Recipe(digest, (Fresh(0, blob.size),))
-    return Recipe(digest, tuple(_pieces(edited, entry, entry.cuts or forward.cuts)))
+    return Recipe(digest, tuple(_pieces(edited, entry, forward.cuts if entry.cuts is None else entry.cuts)))
 
 
 class _Pass:
