@@ -37,9 +37,11 @@ def trusted_sha256(row: tuple[str, str] | None, size: int) -> str | None:
 
 
 def format_record(rows: Iterable[tuple[str, Digest]], own_path: str) -> bytes:
-    """No path may have a line break. The csv module would take four times as long."""
-    lines = [f"{_quoted(path)},sha256={sha256},{size}\n" for path, (size, _, sha256) in rows]
-    return "".join([*lines, f"{_quoted(own_path)},,\n"]).encode()
+    """No path may have a line break. The csv module would take much longer."""
+    data = io.BytesIO()
+    data.writelines(f"{_quoted(path)},sha256={sha256},{size}\n".encode() for path, (size, _, sha256) in rows)
+    data.write(f"{_quoted(own_path)},,\n".encode())
+    return data.getvalue()
 
 
 def _quoted(path: str) -> str:
