@@ -14,7 +14,7 @@ from wheelsmith.run import Run
 from wheelsmith.wheel.draft import Draft, Drafts
 from wheelsmith.wheel.name import WheelName, canonical, parse_filename
 from wheelsmith.wheel.parts import content_of
-from wheelsmith.wheel.reader import open_wheel, set_title
+from wheelsmith.wheel.reader import open_wheel, title_of_set
 from wheelsmith.wheel.staging import Staging, file_id
 from wheelsmith.wheel.writer import WheelWriter, bytes_to_write
 
@@ -48,7 +48,7 @@ def write_all(
     _ensure_distinct(drafts, inputs, options)
     if options.dry_run and size_limit(options) is None:
         return True
-    label = f"Writing {set_title([output_path(draft.name, options) for draft in drafts])}"
+    label = f"Writing {title_of_set([output_path(draft.name, options) for draft in drafts])}"
     (run.extend if is_right else run.begin)(label, sum(map(bytes_to_write, drafts)))
     with closing(Staging()) as staging:
         _write_side_by_side(drafts, options, writer, staging, run)

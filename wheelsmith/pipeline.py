@@ -33,7 +33,7 @@ from wheelsmith.steps import (
 )
 from wheelsmith.wheel.changes import header_changes, tag_changes
 from wheelsmith.wheel.draft import Copy, Draft, Drafts, draft_of, failing_on, for_each
-from wheelsmith.wheel.reader import open_wheel, set_title
+from wheelsmith.wheel.reader import open_wheel, title_of_set
 from wheelsmith.wheel.scan import Scan, Scanning, remember_facts
 from wheelsmith.wheel.sealing import sealed
 from wheelsmith.wheel.writer import WheelWriter
@@ -104,7 +104,7 @@ def _start_passes(paths: Sequence[Path], options: WriteOptions, run: Run) -> lis
             wheel = open_wheel(path)
             wheel.ensure_agreed(new_name=options.name is not None, new_version=options.version is not None)
             if verify or facts:
-                run.extend(f"Reading {set_title(paths)}", wheel.unpacked_size)
+                run.extend(f"Reading {title_of_set(paths)}", wheel.unpacked_size)
             spare = kept.likely_edited(wheel, options) if verify else ()
             passes.append(Scanning(wheel, run, verify=verify, facts=facts, gpu_code=gpu_code, spare=spare))
     return passes

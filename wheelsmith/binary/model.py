@@ -5,8 +5,8 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 Libc = Literal["glibc", "musl"]
-# Each system has one format: ELF, PE and Mach-O.
 ELF_MAGIC = b"\x7fELF"
+# Each system has one format: ELF, PE and Mach-O.
 System = Literal["linux", "windows", "macos"]
 Signature = Literal["ad hoc", "certificate"]
 # The architecture of a Mach-O file that has a slice for each of two processors.

@@ -56,7 +56,7 @@ class Wheel(NamedTuple):
                 raise InvalidWheelError(text, hint=f"Rename the file, or say which is right with `--{about}`")
 
 
-def set_title(paths: Sequence[Path]) -> str:
+def title_of_set(paths: Sequence[Path]) -> str:
     """What progress calls the wheels of a call."""
     return paths[0].name if len(paths) == 1 else f"{len(paths)} wheels"
 

@@ -109,15 +109,14 @@ class Scanning:
     def result(self) -> Scan:
         """Wait for the end. A damaged member is noted, not raised."""
         self._run.wait_for(self._tasks)
-        scan, record_path = (
-            self._scan._replace(binaries=dict(sorted(self._scan.binaries.items()))),
-            self.wheel.record_path,
-        )
+        scan = self._scan._replace(binaries=dict(sorted(self._scan.binaries.items())))
+        record_path = self.wheel.record_path
         if record_path in scan.damaged:
             return scan
         if not self._verify:
             return scan._replace(digests=self.claimed().digests)
         record, is_whole = self._record
+        del self._record  # some 300 bytes a member, which would stay while the wheel is written
         faults = [] if is_whole else [(record_path, "RECORD has a blank line, or a row without three fields")]
         return scan._replace(record_faults=(*faults, *sorted(_record_faults(scan, record))))
 

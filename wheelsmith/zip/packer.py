@@ -179,7 +179,7 @@ class Packer:
         if size < _LONG_COPY:
             for piece in read_exactly(handle, size, self._buffer):
                 self._zip.write(piece)
-            self._run.advance(size)
+                self._run.advance(len(piece))
         else:
             span = range(handle.tell(), handle.tell() + size)
             self._members_copies.append(self._copier.start(Path(handle.name), span, self._zip.skip(size)))

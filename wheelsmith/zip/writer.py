@@ -81,16 +81,14 @@ class ZipWriter:
         text, execute_bits, time, method, crc, size = header
         name, offset = text.encode(), self._header_offset
         flags = 0 if len(name) == len(text) else zip_.UTF8_NAME
-        version, extra, central_extra = _VERSION, b"", b""
+        wide: list[int] = []
         # The header's length is fixed before compression, which can add a little to dense data.
-        is_large = size + size // 64 >= ZIP64_BYTES or packed_size >= ZIP64_BYTES
-        if is_large or offset >= ZIP64_BYTES:
-            wide = [size, packed_size] if is_large else []
-            if is_large:
-                extra, size, packed_size = _zip64_extra(wide), MAX32, MAX32
-            if offset >= ZIP64_BYTES:
-                wide, offset = [*wide, offset], MAX32
-            version, central_extra = _VERSION_64, _zip64_extra(wide)
+        if size + size // 64 >= ZIP64_BYTES or packed_size >= ZIP64_BYTES:
+            wide, size, packed_size = [size, packed_size], MAX32, MAX32
+        extra = _zip64_extra(wide) if wide else b""
+        if offset >= ZIP64_BYTES:
+            wide, offset = [*wide, offset], MAX32
+        version, central_extra = (_VERSION_64, _zip64_extra(wide)) if wide else (_VERSION, b"")
         if complete:
             self._central += CENTRAL.pack(
                 zip_.CENTRAL_MAGIC, _UNIX | version, version, flags, method, time, crc, packed_size, size, len(name),

@@ -13,7 +13,7 @@ from wheelsmith.reports.check.together import WheelSet
 from wheelsmith.results import CheckReport, Finding
 from wheelsmith.run import Run
 from wheelsmith.wheel.parts import main_of, parts_nearby
-from wheelsmith.wheel.reader import Wheel, open_wheel, set_title
+from wheelsmith.wheel.reader import Wheel, open_wheel, title_of_set
 from wheelsmith.wheel.scan import Scan, Scanning
 
 
@@ -46,7 +46,7 @@ def check_wheels(paths: Sequence[Path], options: CheckOptions, run: Run) -> list
     given = list(wheels.values())
     together = WheelSet([*given, *parts_nearby(given, list(map(Path, options.provided_by)))])
     scans = _Scans(options, run)
-    run.begin(f"Reading {set_title(paths)}", sum(wheel.unpacked_size for wheel in given))
+    run.begin(f"Reading {title_of_set(paths)}", sum(wheel.unpacked_size for wheel in given))
     for index, (path, wheel) in enumerate(wheels.items()):
         # The threads read the next wheels while this one is judged.
         for ahead in given[index : index + run.jobs + 1]:

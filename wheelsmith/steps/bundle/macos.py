@@ -56,10 +56,8 @@ def _past_deployment_target(judge: MacosJudge, graph: Graph) -> str | None:
     found = re.fullmatch(r"(\d{1,3})(?:\.(\d{1,3}))?(\.\d+)?", text.strip())
     if found is None:
         raise OptionError(f"{_TARGET} must be a version such as 11.0, not {text!r}")
-    target, floors = (
-        (int(found[1]), int(found[2] or 0)),
-        {one: judge.lowest_macos(one) for one in graph.platform.processors},
-    )
+    target = int(found[1]), int(found[2] or 0)
+    floors = {one: judge.lowest_macos(one) for one in graph.platform.processors}
     return next((why for one, (version, why) in floors.items() if version > max(target, FIRST[one])), None)
 
 
